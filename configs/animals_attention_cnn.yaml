@@ -1,0 +1,4 @@
+# The rare-animals recipe with MyCNN with attention.
+extends: animals
+model:
+  name: attention_cnn

@@ -1,0 +1,1 @@
+def describe_run(*a): pass

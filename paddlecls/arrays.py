@@ -1,0 +1,53 @@
+"""Named arrays with a JSON header in one safetensors file: models, checkpoints, predictions."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from paddlecls.errors import InputError
+from paddlecls.files import atomically
+
+Weights = dict[str, np.ndarray]
+_HEADER_KEY = "paddlecls"
+
+
+def prefixed(prefix: str, weights: Mapping[str, np.ndarray]) -> Weights:
+    """Put `prefix` before every name, so that several sets can share a file."""
+    return {prefix + name: value for name, value in weights.items()}
+
+
+def under(prefix: str, weights: Mapping[str, np.ndarray]) -> Weights:
+    """Undo `prefixed`."""
+    return {n.removeprefix(prefix): v for n, v in weights.items() if n.startswith(prefix)}
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: object) -> None:
+    """Write a safetensors file with a JSON header, atomically."""
+    # safetensors stores wrong values for an array that is not contiguous.
+    contiguous = {name: np.asarray(value, order="C") for name, value in arrays.items()}
+    with atomically(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
+        try:
+            save_file(contiguous, partial, {_HEADER_KEY: json.dumps(header)})
+        except SafetensorError as error:
+            raise InputError(f"{path} could not be written ({error}). Is the disk full?") from error
+        partial.chmod(usual_mode)  # safetensors would leave it readable by its owner alone
+
+
+def read_arrays(path: Path, wanted: str = "") -> tuple[Weights, Any]:
+    """Return the arrays whose names start with `wanted`, and our header if the file has one."""
+    try:
+        with safe_open(path, "numpy") as file:
+            names = [name for name in list(file.keys()) if name.startswith(wanted)]
+            header = json.loads((file.metadata() or {}).get(_HEADER_KEY, "null"))
+            return {name: file.get_tensor(name) for name in names}, header
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a whole safetensors file ({error}). Copy or download it again."
+        ) from error

@@ -1,0 +1,26 @@
+"""Recipes: typed, validated, and free of Paddle and numpy so that a refusal is instant."""
+
+from paddlecls.config.recipes import dump_recipe, load_recipe, recipe_name, shipped_recipes
+from paddlecls.config.schema import (
+    NAMED_SOURCES,
+    SAMPLE_SOURCE,
+    AugmentConfig,
+    Config,
+    DataConfig,
+    ModelConfig,
+    TrainConfig,
+)
+
+__all__ = [
+    "NAMED_SOURCES",
+    "SAMPLE_SOURCE",
+    "AugmentConfig",
+    "Config",
+    "DataConfig",
+    "ModelConfig",
+    "TrainConfig",
+    "dump_recipe",
+    "load_recipe",
+    "recipe_name",
+    "shipped_recipes",
+]

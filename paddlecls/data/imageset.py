@@ -1,0 +1,165 @@
+"""Labelled pictures, whatever they came from."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from paddlecls import limits
+from paddlecls.console import count
+from paddlecls.data.decoding import Picture
+from paddlecls.errors import InputError, some
+
+
+class Part(IntEnum):
+    """A side of a split. Validation pictures may choose a model; test pictures never do."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+_PART_NAMES = {
+    part: re.compile(
+        rf"(seg[_-])?({words})[ _-]?(set|data|dataset|images?|imgs?|list|labels?|集|\d*)",
+        re.IGNORECASE,
+    )
+    for part, words in {
+        Part.TRAIN: "train|training|训练",
+        Part.VALIDATION: "val|valid|validation|eval|evaluation|dev|验证",
+        Part.TEST: "test|testing|测试",
+    }.items()
+}
+
+
+def part_named(name: str) -> Part | None:
+    """Return the side that a folder, file or cell such as 'seg_train' or 'Valid' stands for."""
+    return next((part for part, names in _PART_NAMES.items() if names.fullmatch(name)), None)
+
+
+class Row(NamedTuple):
+    """One labelled picture, as a reader finds it."""
+
+    picture: Picture
+    label: str
+    part: Part = Part.TRAIN
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Pictures with a class, a side of the split and perhaps a group each."""
+
+    name: str
+    form: str  # how the source was understood, such as "class folders"
+    classes: list[str]
+    pictures: list[Picture]
+    labels: np.ndarray
+    parts: np.ndarray
+    groups: np.ndarray  # a number for each of the user's groups; -1 for none
+
+    @classmethod
+    def of(cls, name: str, form: str, rows: Sequence[Row], order: Sequence[str] = ()) -> "ImageSet":
+        """Number the classes, by `order` where the source gives one and else by name."""
+        if not rows:
+            raise InputError(f"{name} holds no labelled pictures. Put them in a folder a class.")
+        spelling = {label: same_spelling(label) for label in {row.label for row in rows}}
+        present = set(spelling.values())
+        check_class_count(name, len(present))
+        ordered = [c for c in dict.fromkeys(map(same_spelling, order)) if c in present]
+        classes = ordered or _sorted_classes(present)
+        number = {label: at for at, label in enumerate(classes)}
+        groups = {group: at for at, group in enumerate(sorted({r.group for r in rows} - {""}))}
+        return cls(
+            name,
+            form,
+            classes,
+            [row.picture for row in rows],
+            np.array([number[spelling[row.label]] for row in rows]),
+            np.array([row.part for row in rows], np.int8),
+            np.array([groups.get(row.group, -1) for row in rows]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    @property
+    def names(self) -> list[str]:
+        """Each picture's name."""
+        return [picture.name for picture in self.pictures]
+
+    @property
+    def is_split(self) -> bool:
+        """Whether any pictures are held out."""
+        return bool(self.parts.any())
+
+    def where(self, part: Part) -> np.ndarray:
+        """Return the positions of one side's pictures."""
+        return np.flatnonzero(self.parts == part)
+
+    def last_part(self) -> Part:
+        """Return the side to report on: test, or else validation, or else all there is."""
+        return Part(self.parts.max())
+
+    def counts(self, part: Part) -> np.ndarray:
+        """Return one side's number of pictures in each class."""
+        return np.bincount(self.labels[self.parts == part], minlength=len(self.classes))
+
+    def take(self, positions: np.ndarray) -> "ImageSet":
+        """Return some of the pictures, with the same classes."""
+        return replace(
+            self,
+            pictures=[self.pictures[at] for at in positions],
+            labels=self.labels[positions],
+            parts=self.parts[positions],
+            groups=self.groups[positions],
+        )
+
+    def with_classes(self, classes: Sequence[str], whose: str) -> "ImageSet":
+        """Renumber the labels by name, so that a missing class shifts nothing."""
+        number = {name: at for at, name in enumerate(classes)}
+        used = [self.classes[label] for label in np.unique(self.labels)]
+        if unknown := [f"'{name}'" for name in used if name not in number]:
+            raise InputError(
+                f"{self.name} has the class {some(unknown)}, which is not among {whose} "
+                f"({some(classes, 8)}). Rename or remove it, or train with pictures of it."
+            )
+        renumbered = np.array([number.get(name, -1) for name in self.classes])
+        return replace(self, classes=list(classes), labels=renumbered[self.labels])
+
+    def describe(self) -> str:
+        """Say in one line how the source was understood."""
+        text = (
+            f"{self.name}: {self.form}, {count(len(self), 'picture')} in "
+            f"{count(len(self.classes), 'class', 'classes')} ({some(self.classes, 7)})"
+        )
+        if self.groups.max() >= 0:
+            text += f" and {count(len(np.unique(self.groups[self.groups >= 0])), 'group')}"
+        return text + (f"; its own split of {self.describe_split()}." if self.is_split else ".")
+
+    def describe_split(self) -> str:
+        """Return, say, '659 train + 98 validation'."""
+        sizes = {part.name.lower(): len(self.where(part)) for part in Part}
+        return " + ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
+
+
+def same_spelling(name: str) -> str:
+    """Compose accents, which macOS stores apart, so that names match between machines."""
+    return unicodedata.normalize("NFC", name)
+
+
+def check_class_count(name: str, classes: int) -> None:
+    """Refuse more classes than the limit."""
+    if classes > limits.CLASSES:
+        raise InputError(
+            f"{name} has {classes:,} classes and the limit is {limits.CLASSES:,}. "
+            "Check that its labels are classes and not, say, one name a picture."
+        )
+
+
+def _sorted_classes(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda n: (0, int(n), n) if n.isdecimal() and len(n) < 20 else (1, 0, n))

@@ -1,0 +1,125 @@
+"""A trained model, however it was made and whichever engine runs it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from paddlecls.config import load_recipe
+from paddlecls.data.decoding import Picture
+from paddlecls.data.memory import find_pictures
+from paddlecls.errors import InputError, PictureError
+from paddlecls.inference.card import Card
+from paddlecls.inference.engines import Engine
+from paddlecls.inference.graphs import Graph
+from paddlecls.metrics.decisions import decide
+from paddlecls.metrics.scored import Outputs, best_first
+from paddlecls.parallel import batched, cores, ordered_map
+
+if TYPE_CHECKING:
+    from paddle import nn
+
+    from paddlecls.metrics.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one picture. The lists are PaddleClas's fields, best first."""
+
+    file_name: str
+    class_ids: list[int]
+    label_names: list[str]
+    scores: list[float]
+    label: str  # the likeliest class, unless another reached its `decision.recall` threshold
+    probability: float  # of `label`
+    unfamiliar: bool
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return plain values."""
+        return asdict(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Classifier:
+    """Predicts and evaluates. Get one from `paddlecls.train` or `paddlecls.load`."""
+
+    path: Path
+    card: Card
+    engine: Engine
+    layer: "nn.Layer | None" = None  # normalised pictures to [probabilities, familiarity]
+    graph: Graph | None = None  # the same, where the model holds a graph and no Layer
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order of the probabilities."""
+        return self.card.classes
+
+    @property
+    def title(self) -> str:
+        """Which model this is, for results and plots."""
+        return f"{self.path} ({self.card.description}; trained on {self.card.trained_on})"
+
+    def predict(self, pictures: Any, top_k: int = 5) -> list[Prediction]:
+        """Classify files, folders, archives, PIL pictures or RGB arrays. A broken one raises."""
+        predictions = []
+        for result in self.stream(find_pictures(pictures), top_k):
+            if isinstance(result, PictureError):
+                raise result
+            predictions.append(result)
+        return predictions
+
+    def stream(self, pictures: Any, top_k: int = 5) -> Iterator[Prediction | PictureError]:
+        """Yield a result for each picture in order, in constant memory; an error for a broken one."""
+        if top_k < 1:
+            raise InputError(f"top_k is {top_k}. Ask for 1 class or more.")
+        rounds = batched(find_pictures(pictures), max(32, 2 * self.engine.batch_size))
+        for batch in rounds:
+            decoded = list(ordered_map(self._pixels_or_error, batch))
+            good = [at for at, each in enumerate(decoded) if isinstance(each, np.ndarray)]
+            answers = iter(self.answer([batch[at].name for at in good], [decoded[at] for at in good], top_k))
+            yield from (each if isinstance(each, PictureError) else next(answers) for each in decoded)
+
+    def answer(self, names: list[str], pixels: list[Any], top_k: int) -> list[Prediction]:
+        """Classify pictures that are already decoded and resized."""
+        if not names:
+            return []
+        probabilities, unfamiliar = self.outputs(np.stack(pixels))
+        ids, scores = (each.tolist() for each in best_first(probabilities, top_k))
+        decided = decide(probabilities, self.card.thresholds_by_id)
+        return [
+            Prediction(
+                name,
+                ids[at],
+                [self.classes[each] for each in ids[at]],
+                scores[at],
+                self.classes[decided[at]],
+                float(probabilities[at, decided[at]]),
+                bool(unfamiliar[at]),
+            )
+            for at, name in enumerate(names)
+        ]
+
+    def outputs(self, pixels: np.ndarray) -> Outputs:
+        """Run the network on resized pictures, bytes of shape (N, height, width, 3)."""
+        probabilities, familiarity = self.engine(self.card.preprocess.normalise(pixels))
+        return Outputs(probabilities, familiarity < self.card.unfamiliar_below)
+
+    def evaluate(self, source: Any = None, labels: Any = None, overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Evaluation":
+        """Score labelled pictures, or with no source return the figures of the model's run."""
+        from paddlecls.inference.evaluating import evaluate_source
+        from paddlecls.inference.runs import Run
+
+        if source is None:
+            return Run.holding(self.path).evaluation()
+        return evaluate_source(self, load_recipe(None, overrides).data, source, labels).evaluation
+
+    def _pixels_or_error(self, picture: Picture) -> np.ndarray | PictureError:
+        try:
+            return self.card.preprocess.pixels(picture)
+        except PictureError as error:
+            return error
+
+    def __repr__(self) -> str:
+        return f"<Classifier {self.title}>"

@@ -1,0 +1,71 @@
+"""Scoring a model on labelled pictures, never passing its training files off as unseen."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from paddlecls.config import DataConfig
+from paddlecls.console import count, notice, progress
+from paddlecls.data.audit import Audit, audit
+from paddlecls.data.copies import find_copies
+from paddlecls.data.decoding import Picture
+from paddlecls.data.sources import read_source
+from paddlecls.data.splitting import units
+from paddlecls.data.stores import PixelStore
+from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.metrics.evaluation import Evaluation
+from paddlecls.metrics.scored import Outputs, Scored
+from paddlecls.parallel import batched
+
+if TYPE_CHECKING:
+    from paddlecls.inference.classifier import Classifier
+
+
+class Evaluated(NamedTuple):
+    """An evaluation, with what a report needs besides."""
+
+    evaluation: Evaluation
+    pictures: list[Picture]
+    audit: Audit
+
+
+def evaluate_source(model: "Classifier", options: DataConfig, source: Any = None, labels: Any = None) -> Evaluated:
+    """Score a source, or the held-out side of one that is split."""
+    images = read_source(options, source, labels, known=model.classes)
+    notice(images.describe())
+    basis = f"{images.last_part().name.lower()} pictures" if images.is_split else "unseen pictures"
+    images = images.take(images.where(images.last_part())).with_classes(model.classes, "the model's classes")
+    store = PixelStore(model.card.preprocess, len(images), may_use_disk=False)
+    seen = survey(images, [store])
+    name_unreadable(seen.unreadable, len(seen.images))
+    images, copies = seen.images, find_copies(seen.facts, seen.thumbnails)
+
+    notes = [f"{count(len(seen.unreadable), 'unreadable file')} left out."] if seen.unreadable else []
+    trained = model.card.were_trained_on(seen.facts["digest"])
+    if trained.all():
+        basis, rows = "training pictures", np.arange(len(images))
+        notes.append(
+            "Every one of these pictures trained the model, so these figures say nothing of new "
+            "pictures. For an honest figure, run eval on the run with no source."
+        )
+    else:
+        rows = np.flatnonzero(~np.isin(copies, copies[trained]))
+        if not len(rows):
+            rows = np.flatnonzero(~trained)
+            notes.append("All the pictures scored are resized or recompressed copies of training pictures.")
+        if trained.any():
+            notes.append(f"Left out {count(len(images) - len(rows), 'picture')} that trained the model.")
+    pictures = [images.pictures[row] for row in rows]
+
+    def outputs() -> Iterator[Outputs]:
+        model.engine.expect(len(pictures))
+        with progress("Predicting", len(pictures)) as advance:
+            for batch in batched(pictures, 2 * model.engine.batch_size):
+                yield model.outputs(store.get(batch))
+                advance(len(batch))
+
+    names, unit_of = [picture.name for picture in pictures], units(images, seen.facts, copies, options)
+    scored = Scored.of(model.classes, names, images.labels[rows], unit_of[rows], outputs(), model.card.thresholds_by_id)
+    evaluation = Evaluation(scored, model.title, images.name, basis, model.card.thresholds, notes, int(trained.sum()))
+    return Evaluated(evaluation, pictures, audit(seen, copies))

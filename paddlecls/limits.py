@@ -1,0 +1,10 @@
+"""The largest input that is accepted. docs/limits.md states the same."""
+
+PIXELS = 200_000_000
+FILE_BYTES = 1 << 30
+ARCHIVE_BYTES = 200 * 10**9
+# Pictures hardly compress, except blank bitmaps: a large archive far above this ratio is a bomb.
+ARCHIVE_RATIO = 200
+FILES = 20_000_000
+CLASSES = 10_000
+RECIPE_BYTES = 1 << 20

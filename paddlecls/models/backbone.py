@@ -1,0 +1,45 @@
+"""What every backbone offers."""
+
+from collections.abc import Sequence
+
+import paddle
+from paddle import Tensor, nn
+
+from paddlecls.arrays import Weights
+
+
+class Backbone(nn.Layer):
+    """A network without its classifier. Calling it gives its last feature map."""
+
+    def stages(self) -> list[nn.Layer]:
+        """Return its parts from input to output, the units in which it is frozen."""
+        raise NotImplementedError
+
+    def translate(self, published: Weights) -> Weights:
+        """Give published weights this layer's names and layouts."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        for stage in self.stages():
+            x = stage(x)
+        return x
+
+    def tap(self, x: Tensor, taps: Sequence[str]) -> list[Tensor]:
+        """Return one vector a picture for each tap: the 'last' stage pooled, or all 'stages'."""
+        pooled = []
+        for stage in self.stages():
+            x = stage(x)
+            pooled.append(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
+        return [pooled[-1] if tap == "last" else paddle.concat(pooled, 1) for tap in taps]
+
+    def freeze(self, share: float) -> None:
+        """Stop the first `share` of the stages from learning, BatchNorm's statistics included."""
+        stages = self.stages()
+        frozen: list[nn.Layer] = [self] if share == 1 else stages[: round(share * len(stages))]
+        parameters = [parameter for stage in frozen for parameter in stage.parameters()]
+        # Parameters outside any stage, such as position embeddings, come before them all.
+        for parameter in parameters + (self.parameters(include_sublayers=False) if frozen else []):
+            parameter.stop_gradient = True
+        for layer in (layer for stage in frozen for layer in stage.sublayers()):
+            if isinstance(layer, nn.BatchNorm2D):
+                layer._use_global_stats = True

@@ -1,0 +1,106 @@
+"""Stand-ins for pooling, resizing, dropout and a linear layer's bias."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+
+from paddlecls.models.fast.shards import CACHE_FLOATS, array, blank, each_shard, is_float_batch, tensor
+
+
+def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
+    """Return dropout's factors, drawn by numpy from a seed that Paddle's generator gives."""
+    if not 0 < share < 1:
+        return np.full(shape, 1 - share, np.float32)
+    chance = np.random.default_rng(paddle.randint(2**31 - 1, shape=[2]).tolist())
+    count = int(np.prod(shape))
+    levels = chance.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count]
+    return (levels >= round(share * 2**16)).reshape(shape) * np.float32(1 / (1 - share))
+
+
+def dropout(layer: nn.Dropout, x: Tensor) -> Tensor:
+    """Stand in for Dropout, whose own random numbers are slow."""
+    if layer.training and layer.axis is None and layer.mode == "upscale_in_train" and x.dtype == paddle.float32:
+        return x * tensor(kept(tuple(x.shape), layer.p))
+    return nn.Dropout.forward(layer, x)
+
+
+def upsample(layer: nn.Upsample, x: Tensor) -> Tensor:
+    """Stand in for nearest-neighbour Upsample, as products with matrices of zeros and ones."""
+    is_usual = layer.mode == "nearest" and layer.data_format in (None, "NCHW") and not layer.align_corners
+    if not (is_usual and is_float_batch(x) and isinstance(layer.size, list | tuple)):
+        return nn.Upsample.forward(layer, x)
+    wide = paddle.matmul(x, _nearest(x.shape[3], layer.size[1]))
+    return paddle.matmul(_nearest(x.shape[2], layer.size[0]), wide, transpose_x=True)
+
+
+@cache
+def _nearest(old: int, new: int) -> Tensor:
+    """Ask Paddle's own operation which input each output copies."""
+    return nn.functional.interpolate(paddle.eye(old).reshape([1, old, 1, old]), [1, new]).reshape([old, new])
+
+
+def max_pool(layer: nn.MaxPool2D, x: Tensor) -> Tensor:
+    """Stand in for MaxPool2D: in shards, and remembering where each maximum was."""
+    geometry = (layer.ksize, layer.stride or layer.ksize, layer.padding)
+    is_usual = not (layer.return_mask or layer.ceil_mode) and layer.data_format == "NCHW"
+    if not (is_usual and is_float_batch(x) and all(isinstance(each, int) for each in geometry)):
+        return nn.MaxPool2D.forward(layer, x)
+    return _MaxPool.apply(geometry, x)
+
+
+class _MaxPool(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx: Any, geometry: tuple[int, int, int], x: Tensor) -> Tensor:
+        inputs = array(x)
+        kernel, stride, padding = geometry
+        sides = [(side + 2 * padding - kernel) // stride + 1 for side in x.shape[2:]]
+        y, outputs = blank(*x.shape[:2], *sides)
+        places = np.empty(outputs.shape, np.int32)
+
+        def pool(shard: slice) -> None:
+            found = nn.functional.max_pool2d(tensor(inputs[shard]), *geometry, return_mask=True)
+            outputs[shard], places[shard] = map(array, found)
+
+        each_shard(pool, len(inputs), CACHE_FLOATS // inputs[0].size)
+        ctx.saved = x.shape, places, stride < kernel
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
+        shape, places, overlaps = ctx.saved
+        gradients = array(dy)
+        dx, results = blank(*shape)
+
+        def unpool(shard: slice) -> None:
+            target = results[shard].reshape(-1)
+            starts = np.arange(0, len(target), shape[2] * shape[3])[:, None]
+            at = (places[shard].reshape(len(starts), -1) + starts).reshape(-1)
+            target.fill(0)
+            if overlaps:
+                np.add.at(target, at, gradients[shard].reshape(-1))
+            else:
+                target[at] = gradients[shard].reshape(-1)
+
+        each_shard(unpool, len(results), CACHE_FLOATS // results[0].size)
+        return dx
+
+
+def linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    """Stand in for Linear, whose bias has a slow gradient."""
+    if layer.bias is None or layer.bias.stop_gradient or x.dtype != paddle.float32:
+        return nn.Linear.forward(layer, x)
+    return _AddBias.apply(paddle.matmul(x, layer.weight), layer.bias)
+
+
+class _AddBias(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Tensor) -> Tensor:
+        ctx.input_is_fixed = x.stop_gradient
+        return tensor(array(x) + array(bias))
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor]:
+        return None if ctx.input_is_fixed else dy, tensor(array(dy).reshape(-1, dy.shape[-1]).sum(0))

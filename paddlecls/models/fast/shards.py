@@ -1,0 +1,70 @@
+"""Sharing a tensor's memory with numpy, and working through a batch in shards on all cores."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from paddlecls.parallel import cores, spans
+from paddlecls.runtime import set_math_threads
+
+Result = TypeVar("Result")
+CACHE_FLOATS = 300_000  # about what stays in one core's own cache
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """View a tensor as an array."""
+    return np.from_dlpack(tensor.detach().contiguous())
+
+
+def tensor(values: np.ndarray) -> Tensor:
+    """View an array as a tensor."""
+    return paddle.from_dlpack(np.ascontiguousarray(values))
+
+
+def blank(*shape: int) -> tuple[Tensor, np.ndarray]:
+    """Return a new tensor, and the array through which to fill it."""
+    values = np.empty(shape, np.float32)  # numpy asks the system for huge pages; Paddle does not
+    return tensor(values), values
+
+
+def is_float_batch(x: Tensor) -> bool:
+    """Tell whether `x` is what the stand-ins are written for."""
+    return x.ndim == 4 and x.dtype == paddle.float32 and 0 not in x.shape
+
+
+def each_shard(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
+    """Call `work` on even slices of at most `size`.
+
+    The slices do not depend on the number of cores, so neither does the result.
+    """
+    pieces = -(-count // max(1, size))
+    shards = spans(count, -(-count // (pieces + pieces % 2 if pieces > 1 else 1)))
+    if len(shards) == 1 or cores() == 1:
+        return [work(shard) for shard in shards]
+    results: dict[int, Result] = {}
+    waiting = iter(list(enumerate(shards)))
+
+    def drain() -> None:
+        with np.errstate(all="ignore"):  # a diverging run is reported by its loss
+            for at, shard in waiting:
+                results[at] = work(shard)
+
+    set_math_threads(1)
+    helpers = [_pool().submit(drain) for _ in range(min(cores(), len(shards)) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            helper.result()
+        set_math_threads(cores())
+    return [results[at] for at in range(len(shards))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores() - 1)

@@ -1,0 +1,57 @@
+"""Weights as plain arrays: reading them from a file, and putting them in a layer."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from paddlecls.arrays import Weights, read_arrays
+from paddlecls.errors import InputError, some
+from paddlecls.files import atomically
+from paddlecls.pickles import unpickle_arrays
+
+
+
+def weights_of(layer: nn.Layer) -> Weights:
+    """Return a copy of a layer's parameters and statistics."""
+    return {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
+
+
+def fill(layer: nn.Layer, weights: Mapping[str, np.ndarray], origin: object) -> None:
+    """Set every parameter of `layer`, or refuse. (Paddle's own loader only warns.)"""
+    state = layer.state_dict()
+    wrong = [n for n, t in state.items() if n not in weights or list(weights[n].shape) != t.shape]
+    if wrong:
+        raise InputError(
+            f"{origin} does not fit this network: {some(wrong)} missing or of another shape. "
+            "Check that the weights and model.name belong together."
+        )
+    place = paddle.framework._current_expected_place()
+    for name, tensor in state.items():
+        value = weights[name]
+        dtype = np.float32 if value.dtype.kind == "f" else value.dtype
+        tensor.get_tensor().set(np.asarray(value, dtype, order="C"), place)
+
+
+def read_weights(path: Path, wanted: str = "") -> Weights:
+    """Read a .safetensors or .pdparams file."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give a .safetensors or .pdparams file.")
+    if path.suffix != ".pdparams":
+        return read_arrays(path, wanted)[0]
+    try:
+        with path.open("rb") as file:
+            stored = unpickle_arrays(file)
+        values = {n: v[1] if isinstance(v, tuple) else v for n, v in stored.items()}
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise InputError(
+            f"{path} is not a plain set of weights ({error}). "
+            "Save it with paddle.save(layer.state_dict(), path)."
+        ) from error
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

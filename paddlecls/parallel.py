@@ -1,0 +1,57 @@
+"""Work on all cores, with threads: Pillow, numpy and Paddle release the GIL, and nothing forks."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Paddle sets this variable to 1 on import, so only what was there before is the user's wish.
+_WANTED_THREADS = os.environ.get("OMP_NUM_THREADS", "")
+_PADDLE_CAME_FIRST = "paddle" in sys.modules
+
+
+@cache
+def cores() -> int:
+    """Return how many threads to use: OMP_NUM_THREADS, or this process's share of the machine."""
+    set_by_paddle = _PADDLE_CAME_FIRST and _WANTED_THREADS == "1"
+    if _WANTED_THREADS.isdigit() and int(_WANTED_THREADS) > 0 and not set_by_paddle:
+        return int(_WANTED_THREADS)
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, allowed // int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Cut `items` into lists of `size`; the last may be shorter."""
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """Map on threads, in order, with only a few results waiting at any time."""
+    threads = threads or cores()
+    waiting: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The two trainers, and the run that they leave behind."""
