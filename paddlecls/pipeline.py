@@ -37,7 +37,7 @@ def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: P
             return load_model(run.folder, config.device)
 
     from paddlecls.analysis.board import open_board, view_command
-    from paddlecls.analysis.findings import describe_run
+    from paddlecls.analysis.describing import describe_run
     from paddlecls.training.finishing import finish
     from paddlecls.training.loop import GradientTrainer
     from paddlecls.training.probing import ProbeTrainer

@@ -17,7 +17,7 @@ _WHEELS = ("paddlepaddle", "paddlepaddle-gpu")
 # glibc's mallopt parameters, by the environment variable through which a user would set them.
 _MALLOC_SETTINGS = {
     "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30),
-    "MALLOC_MMAP_THRESHOLD_": (-3, 1 << 30),
+    "MALLOC_MMAP_MAX_": (-4, 0),
     "MALLOC_ARENA_MAX": (-8, 1),
 }
 

@@ -24,8 +24,6 @@ _TAGS = {
     "eval_loss": "eval/loss",
     "eval_accuracy": "eval/accuracy",
 }
-_MOST_EMBEDDED = 300
-_EMBEDDED_WIDTH = 32
 
 
 class Board:
@@ -52,11 +50,8 @@ class Board:
         for name in plots.keys() & {"confusion", "mistakes"}:
             with Image.open(plots[name]) as plot:
                 writer.add_image(f"final/{name}", np.asarray(plot.convert("RGB")), 0)
-        if findings.feature_map:
-            labels, points = findings.feature_map
-            chosen = np.random.default_rng(0).permutation(len(labels))[:_MOST_EMBEDDED]
-            names = [evaluation.scored.classes[label] for label in labels[chosen]]
-            writer.add_embeddings("features", mat=points[chosen, :_EMBEDDED_WIDTH], metadata=names)
+        labels, points = findings.feature_map
+        writer.add_embeddings("features", mat=points, metadata=[findings.model.classes[at] for at in labels])
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def run_eval(options: Namespace) -> None:
         evaluation.scored.write_csv(folder / "predictions.csv", str(path))
         write_json(folder / "metrics.json", evaluation.as_dict())
     if options.report and source is not None:
-        from paddlecls.analysis.findings import describe_evaluation
+        from paddlecls.analysis.describing import describe_evaluation
 
         describe_evaluation(folder, evaluated, model, recipe.report.heat_maps)
     if options.json:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
+from paddlecls.data.decoding import Decoded
 from paddlecls.data.stores import RowStore
 from paddlecls.parallel import spans
 
@@ -18,9 +19,9 @@ _NEIGHBOURS = 6
 _CANDIDATE_LEVELS = 3.0  # the root mean square difference of two sketches, out of 255
 
 
-def thumbnail(image: Image.Image) -> bytes:
+def thumbnail(decoded: Decoded) -> bytes:
     """Return what two pictures are compared by: fine brightness and coarse colour."""
-    small = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    small = decoded.image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, decoded.frame)
     colour = small.reduce(_SIDE // _COLOUR_SIDE).convert("YCbCr")
     return small.convert("L").tobytes() + b"".join(colour.getchannel(c).tobytes() for c in (1, 2))
 
@@ -88,7 +89,10 @@ def _shrunk(thumbnails: np.ndarray, side: int) -> np.ndarray:
 
 
 def _look_alike(first: np.ndarray, second: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Tell the faint, even noise of recompression from a small object that really changed."""
+    """Tell the faint, even noise of recompression from a small object that really changed.
+
+    The limits are in levels out of 255. benchmarks/check.py measures what they catch.
+    """
     alike = np.zeros(len(first), bool)
     grids = np.select([sides >= 4 * _SIDE, sides >= _SIDE], [_SIDE, _SIDE // 2], _SIDE // 4)
     for grid in np.unique(grids):
@@ -99,13 +103,12 @@ def _look_alike(first: np.ndarray, second: np.ndarray, sides: np.ndarray) -> np.
         sizes = np.abs(difference - difference.mean(1, keepdims=True))
         usual = np.partition(sizes, int(0.9 * grid**2))[:, int(0.9 * grid**2)]
         # JPEG's noise averages out over the pixels in one cell.
-        noise = np.clip(NOISE / (sides[chosen] / grid), 0.7, 4.0)
+        noise = np.clip(16 / (sides[chosen] / grid), 0.7, 4.0)
         contrast = np.minimum(a.std(1), b.std(1))
         alike[chosen] = (
-            (spread <= np.minimum(noise, REL * contrast))
+            (spread <= np.minimum(noise, 0.45 * contrast))
             & (np.abs(difference.mean(1)) <= 1.5)
-            & (sizes.max(1) <= PEAK0 + PEAK * usual)
+            & (sizes.max(1) <= 2.5 + 4 * usual)
         )
     colour = np.abs(first[:, _SIDE**2 :].astype(np.int16) - second[:, _SIDE**2 :])
-    return alike & (colour.max(1) <= COL0 + COL * colour.mean(1)) & (colour.mean(1) <= 3)
-NOISE,REL,PEAK0,PEAK,COL0,COL=12,.3,2.5,4,4,4
+    return alike & (colour.max(1) <= 4 + 4 * colour.mean(1)) & (colour.mean(1) <= 3)

@@ -15,6 +15,7 @@ from paddlecls import limits
 from paddlecls.errors import PictureError
 
 Content = bytes | Image.Image | np.ndarray
+Box = tuple[float, float, float, float]
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
@@ -67,6 +68,7 @@ class Decoded:
     """A picture, with what its file says about it."""
 
     image: Image.Image
+    frame: Box  # the part of `image` that is the picture: a reduced JPEG is rounded up
     size: tuple[int, int]  # upright width and height, before any reduction
     taken: float | None  # in seconds
     camera: str
@@ -90,8 +92,8 @@ def decode(content: Content, name: str, side: int | None = None) -> Decoded:
         width, height = image.size
         if width * height > limits.PIXELS:
             raise ValueError(f"it has {width}×{height} pixels and {_TOO_LARGE}")
-        if side and isinstance(content, bytes):
-            image.draft(None, (2 * side, 2 * side))
+        reduced = side and isinstance(content, bytes) and image.draft(None, (2 * side, 2 * side))
+        excess = (image.width - reduced[1][2], image.height - reduced[1][3]) if reduced else (0, 0)
         wide_colour = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
         image.load()
         orientation, taken, camera = _exif(image)
@@ -107,7 +109,21 @@ def decode(content: Content, name: str, side: int | None = None) -> Decoded:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
         width, height = (height, width) if orientation > 4 else (width, height)
-    return Decoded(image, (width, height), taken, camera)
+    return Decoded(image, _frame(image, excess, orientation), (width, height), taken, camera)
+
+
+def fitted(image: Image.Image, side: int) -> Image.Image:
+    """Resize for showing, so that the longer side is `side`."""
+    width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
+    return image.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def _frame(upright: Image.Image, excess: tuple[float, float], orientation: int) -> Box:
+    """The excess lay at the right and the bottom before the picture was turned."""
+    across, down = excess[::-1] if orientation > 4 else excess
+    left = across if orientation in (2, 3, 6, 7) else 0
+    top = down if orientation in (3, 4, 7, 8) else 0
+    return left, top, min(upright.width, upright.width - across + left), min(upright.height, upright.height - down + top)
 
 
 def _open(content: Content) -> Image.Image:

@@ -64,7 +64,7 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
                 store.keep(picture, store.preprocess.resize(image))
         camera = hashlib.sha256(decoded.camera.encode(errors="replace")).digest()[:8]
         taken = np.nan if decoded.taken is None else decoded.taken
-        seen = np.array((digest, *decoded.size, taken, camera, 0), FACTS).tobytes() + thumbnail(decoded.image)
+        seen = np.array((digest, *decoded.size, taken, camera, 0), FACTS).tobytes() + thumbnail(decoded)
         if cache and is_large:
             cache.put([(digest, seen)])
         return seen

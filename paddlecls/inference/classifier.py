@@ -1,7 +1,7 @@
 """A trained model, however it was made and whichever engine runs it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,9 +36,13 @@ class Prediction:
     probability: float  # of `label`
     unfamiliar: bool
 
+    def first(self, top_k: int) -> "Prediction":
+        """Keep only the first guesses."""
+        return replace(self, class_ids=self.class_ids[:top_k], label_names=self.label_names[:top_k], scores=self.scores[:top_k])
+
     def as_dict(self) -> dict[str, Any]:
         """Return plain values."""
-        return asdict(self)
+        return dict(vars(self))
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +52,7 @@ class Classifier:
     path: Path
     card: Card
     engine: Engine
-    layer: "nn.Layer | None" = None  # normalised pictures to [probabilities, familiarity]
+    layer: "nn.Layer | None" = None  # normalised pictures to [probabilities, familiarity, features]
     graph: Graph | None = None  # the same, where the model holds a graph and no Layer
 
     @property
@@ -78,14 +82,14 @@ class Classifier:
         for batch in rounds:
             decoded = list(ordered_map(self._pixels_or_error, batch))
             good = [at for at, each in enumerate(decoded) if isinstance(each, np.ndarray)]
-            answers = iter(self.answer([batch[at].name for at in good], [decoded[at] for at in good], top_k))
+            answers = iter(self._answer([batch[at].name for at in good], [decoded[at] for at in good], top_k))
             yield from (each if isinstance(each, PictureError) else next(answers) for each in decoded)
 
-    def answer(self, names: list[str], pixels: list[Any], top_k: int) -> list[Prediction]:
+    def _answer(self, names: list[str], pixels: list[Any], top_k: int) -> list[Prediction]:
         """Classify pictures that are already decoded and resized."""
         if not names:
             return []
-        probabilities, unfamiliar = self.outputs(np.stack(pixels))
+        probabilities, unfamiliar, _ = self.outputs(np.stack(pixels))
         ids, scores = (each.tolist() for each in best_first(probabilities, top_k))
         decided = decide(probabilities, self.card.thresholds_by_id)
         return [
@@ -103,8 +107,8 @@ class Classifier:
 
     def outputs(self, pixels: np.ndarray) -> Outputs:
         """Run the network on resized pictures, bytes of shape (N, height, width, 3)."""
-        probabilities, familiarity = self.engine(self.card.preprocess.normalise(pixels))
-        return Outputs(probabilities, familiarity < self.card.unfamiliar_below)
+        probabilities, familiarity, features = self.engine(self.card.preprocess.normalise(pixels))
+        return Outputs(probabilities, familiarity < self.card.unfamiliar_below, features)
 
     def evaluate(self, source: Any = None, labels: Any = None, overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Evaluation":
         """Score labelled pictures, or with no source return the figures of the model's run."""

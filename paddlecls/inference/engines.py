@@ -49,7 +49,11 @@ class Engine:
             assert self._eager
             return self._eager(batch)
         # oneDNN prepares, and keeps, a copy of the weights for each batch size: use only a few.
-        size = min(each for each in (1, 2, 4, 8, 16, self.batch_size) if each >= len(batch))
+        sizes = (1, 2, 4, 8, 16, self.batch_size)
+        size = min(each for each in sizes if each >= len(batch))
+        if len(batch) <= 0.75 * size <= 12:
+            first = max(each for each in sizes if each < size)
+            return [np.concatenate(parts) for parts in zip(self._run(batch[:first]), self._run(batch[first:]), strict=True)]
         padded = batch if size == len(batch) else np.resize(batch, (size, *batch.shape[1:]))
         return [output[: len(batch)] for output in self._compiled(np.ascontiguousarray(padded))]
 

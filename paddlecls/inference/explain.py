@@ -3,9 +3,9 @@
 from itertools import product
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from paddlecls.data.decoding import Picture
+from paddlecls.data.decoding import Picture, fitted
 from paddlecls.inference.classifier import Classifier
 
 _CELLS = 6
@@ -34,7 +34,7 @@ def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
 def heat_map(model: Classifier, picture: Picture, side: int) -> Image.Image:
     """Return the picture, at most `side` pixels long, glowing where the best guess comes from."""
     grid = heat(model, model.card.preprocess.pixels(picture))
-    image = ImageOps.contain(picture.decode(side), (side, side))
+    image = fitted(picture.decode(side), side)
     glow = np.asarray(Image.fromarray(grid.astype(np.float32)).resize(image.size, Image.Resampling.BICUBIC))
     strength = 0.6 * glow.clip(0, 1)[..., None] ** 2
     dimmed = np.asarray(image.convert("L"), np.float32)[..., None] * 0.6 + np.asarray(image) * 0.3

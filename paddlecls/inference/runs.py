@@ -12,7 +12,7 @@ from typing import Any
 from paddlecls.config import Config, dump_recipe, load_recipe
 from paddlecls.data.trees import RUN_MARK
 from paddlecls.errors import InputError
-from paddlecls.files import cache_folder, new_folder, write_json, write_text
+from paddlecls.files import cache_folder, new_folder, safe_name, write_json, write_text
 from paddlecls.metrics.evaluation import Evaluation
 from paddlecls.metrics.scored import Scored
 
@@ -30,7 +30,7 @@ def results_folder(name: str, out: Path | None, about: object = None) -> Path:
     check_vacant(out)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    folder = out or new_folder(RUNS / (re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "run"))
+    folder = out or new_folder(RUNS / safe_name(name))
     write_json(folder / RUN_MARK, about)
     return folder
 

@@ -19,8 +19,17 @@ class Share(NamedTuple):
 
     hits: int
     total: int
-    low: float
-    high: float
+    effective: float  # how many independent pictures the total is worth
+
+    @property
+    def low(self) -> float:
+        """The lower end of the 95% interval."""
+        return wilson(self.value or 0, self.effective)[0]
+
+    @property
+    def high(self) -> float:
+        """The upper end of the 95% interval."""
+        return wilson(self.value or 0, self.effective)[1]
 
     @property
     def value(self) -> float | None:
@@ -38,14 +47,14 @@ class Share(NamedTuple):
 
 
 def share(hits: np.ndarray, units: np.ndarray) -> Share:
-    """Count `hits`, with Wilson's interval. Pictures that share a unit count as fewer.
+    """Count `hits`. Pictures that share a unit count as fewer.
 
     The effective number is Korn and Graubard's: from the variance between units, and shrunk
     again where the units are few.
     """
     total = len(hits)
     if not total:
-        return Share(0, 0, 0.0, 1.0)
+        return Share(0, 0, 0.0)
     rate, effective = float(hits.mean()), float(total)
     _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
     if len(sizes) < total:
@@ -55,10 +64,17 @@ def share(hits: np.ndarray, units: np.ndarray) -> Share:
         effective = rate * (1 - rate) / spread if spread > 1e-15 else total**2 / float(np.sum(sizes**2))
         few = (stdtrit(total - 1, 0.975) / stdtrit(max(1, len(sizes) - 1), 0.975)) ** 2
         effective = max(1.0, min(total, effective * (1 - 1 / len(sizes))) * float(few))
-    pull = _Z**2 / effective
+    return Share(int(hits.sum()), total, effective)
+
+
+def wilson(rate: float, pictures: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a rate."""
+    if not pictures:
+        return 0.0, 1.0
+    pull = _Z**2 / pictures
     centre = (rate + pull / 2) / (1 + pull)
     reach = (pull * rate * (1 - rate) + pull**2 / 4) ** 0.5 / (1 + pull)
-    return Share(int(hits.sum()), total, max(0.0, min(rate, centre - reach)), min(1.0, max(rate, centre + reach)))
+    return max(0.0, min(rate, centre - reach)), min(1.0, max(rate, centre + reach))
 
 
 class ClassFigures(NamedTuple):
@@ -123,10 +139,10 @@ class Evaluation:
 
     @property
     def balanced_interval(self) -> tuple[float, float]:
-        """The classes' intervals, combined as those of independent figures."""
-        recalls = np.array([(c.recall.value, c.recall.low, c.recall.high) for c in self.by_class if c.recall.total])
-        below, above = np.linalg.norm(recalls[:, 1:] - recalls[:, :1], axis=0) / len(recalls)
-        return float(self.balanced_accuracy - below), float(self.balanced_accuracy + above)
+        """Its 95% interval, which the smallest classes decide."""
+        worths = np.array([c.recall.effective for c in self.by_class if c.recall.total])
+        worth = min(len(worths) ** 2 / float(np.sum(1 / worths)), self.right.effective)
+        return wilson(self.balanced_accuracy, worth)
 
     @cached_property
     def top_k(self) -> dict[int, Share]:

@@ -20,6 +20,7 @@ class Outputs(NamedTuple):
 
     probabilities: np.ndarray
     unfamiliar: np.ndarray
+    features: np.ndarray
 
 
 def best_first(probabilities: np.ndarray, top_k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +55,7 @@ class Scored:
     ) -> "Scored":
         """Gather batches of outputs, in the order of `names`."""
         columns, start = [], 0
-        for probabilities, unfamiliar in batches:
+        for probabilities, unfamiliar, _ in batches:
             own = probabilities[np.arange(len(probabilities)), labels[start : start + len(probabilities)]]
             start += len(probabilities)
             columns.append((*best_first(probabilities, KEPT_GUESSES), own, decide(probabilities, thresholds), unfamiliar))

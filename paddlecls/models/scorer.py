@@ -1,4 +1,4 @@
-"""The last layer of every model: calibrated probabilities, and how familiar the picture is."""
+"""The last layer of every model: calibrated probabilities, familiarity, and the features."""
 
 from typing import Any
 
@@ -38,5 +38,6 @@ class Scorer(nn.Layer):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         logits, embedding = logits_and_embedding(self.network, x)
-        cosines = paddle.matmul(unit_length(embedding - self.centre), self.references)
-        return [nn.functional.softmax(logits * self.sharpness), cosines.max(1)]
+        features = unit_length(embedding - self.centre)
+        familiarity = paddle.matmul(features, self.references).max(1)
+        return [nn.functional.softmax(logits * self.sharpness), familiarity, features]

@@ -98,7 +98,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     def outputs() -> Iterator[Outputs]:
         for span in spans(len(rows), _CHUNK):
             logits, embeddings = trained.outputs(rows[span])
-            yield Outputs(softmax(logits * trained.sharpness), familiarity.of(rows[span], embeddings) < familiarity.mark)
+            yield Outputs(softmax(logits * trained.sharpness), familiarity.of(rows[span], embeddings) < familiarity.mark, embeddings)
 
     names = [images.pictures[row].name for row in rows]
     honest = Scored.of(images.classes, names, images.labels[rows], data.units[rows], outputs(), card.thresholds_by_id)

@@ -98,6 +98,13 @@ class _Plan:
         padded = self.blank_padded(pictures)
         windows = self.windows(padded)
         columns = columns.reshape(windows.shape)
+        if self.stride == (1, 1) and self.positions >= _WIDE_ENOUGH:
+            # A plane for each place in the kernel: numpy copies short rows faster than it adds them.
+            planes = np.zeros((*self.kernel, *padded.shape), np.float32)
+            strides = np.add(windows.strides, (0, 0, *planes.strides[:2], 0, 0, 0))
+            as_strided(planes, windows.shape, strides)[...] = columns
+            pictures[...] = self.inside(planes.reshape(-1, *padded.shape).sum(0))
+            return
         for row, column in product(*map(range, self.kernel)):
             window = windows[:, :, row, column]
             window += columns[:, :, row, column]
@@ -111,7 +118,7 @@ def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -
 class _Convolution(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, plan: _Plan, x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-        inputs, filters = array(x), tensor(array(weight).reshape(1, -1, plan.depth))
+        inputs, filters = array(x), weight.detach().reshape([1, -1, plan.depth])
         y, outputs = blank(len(inputs), weight.shape[0], *plan.output)
         shift = array(bias[0])[:, None] if bias else None
 

@@ -99,7 +99,9 @@ class _AddBias(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, bias: Tensor) -> Tensor:
         ctx.input_is_fixed = x.stop_gradient
-        return tensor(array(x) + array(bias))
+        y, outputs = blank(*x.shape)
+        np.add(array(x), array(bias), out=outputs)
+        return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor]:

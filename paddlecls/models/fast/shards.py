@@ -22,14 +22,18 @@ def array(tensor: Tensor) -> np.ndarray:
 
 
 def tensor(values: np.ndarray) -> Tensor:
-    """View an array as a tensor."""
+    """View an array as a tensor, for use within one operation.
+
+    Paddle tracks such views by address, and never frees the older of two at the same one. So
+    whatever is handed on to another operation comes from `blank` instead.
+    """
     return paddle.from_dlpack(np.ascontiguousarray(values))
 
 
 def blank(*shape: int) -> tuple[Tensor, np.ndarray]:
     """Return a new tensor, and the array through which to fill it."""
-    values = np.empty(shape, np.float32)  # numpy asks the system for huge pages; Paddle does not
-    return tensor(values), values
+    made = paddle.empty(list(shape), "float32")
+    return made, array(made)
 
 
 def is_float_batch(x: Tensor) -> bool:
@@ -44,17 +48,20 @@ def each_shard(work: Callable[[slice], Result], count: int, size: int) -> list[R
     """
     pieces = -(-count // max(1, size))
     shards = spans(count, -(-count // (pieces + pieces % 2 if pieces > 1 else 1)))
-    if len(shards) == 1 or cores() == 1:
-        return [work(shard) for shard in shards]
     results: dict[int, Result] = {}
     waiting = iter(list(enumerate(shards)))
 
     def drain() -> None:
-        with np.errstate(all="ignore"):  # a diverging run is reported by its loss
-            for at, shard in waiting:
-                results[at] = work(shard)
+        # numpy would copy rows shorter than its buffer through it, which doubles their cost.
+        usual = np.setbufsize(1024)
+        try:
+            with np.errstate(all="ignore"):  # a diverging run is reported by its loss
+                for at, shard in waiting:
+                    results[at] = work(shard)
+        finally:
+            np.setbufsize(usual)
 
-    set_math_threads(1)
+    set_math_threads(1 if len(shards) > 1 else cores())
     helpers = [_pool().submit(drain) for _ in range(min(cores(), len(shards)) - 1)]
     try:
         drain()

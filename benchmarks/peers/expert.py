@@ -1,0 +1,38 @@
+"""An expert's script: timm's DINOv2-S at 224 px, then logistic regression.
+
+usage: expert.py train|predict FOLDER HEAD_FILE
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from small_networks import MEAN, STD
+from torchvision import transforms
+
+command, folder, head_file = sys.argv[1:]
+paths = sorted(Path(folder).glob("*/*"))
+labels = np.array([path.parent.name for path in paths])
+backbone = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()
+prepare = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+chunks = []
+with torch.inference_mode():
+    for start in range(0, len(paths), 8):
+        pictures = [prepare(Image.open(path).convert("RGB")) for path in paths[start : start + 8]]
+        chunks.append(backbone(torch.stack(pictures)).numpy())
+features = np.concatenate(chunks)
+
+if command == "train":
+    from sklearn.linear_model import LogisticRegression
+
+    head = LogisticRegression(max_iter=1000).fit(features, labels)
+    np.savez(head_file, weight=head.coef_, bias=head.intercept_, classes=head.classes_)
+else:
+    head = np.load(head_file)
+    scores = features @ head["weight"].T + head["bias"]
+    guesses = head["classes"][scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)]
+    print(json.dumps({"errors": int((guesses != labels).sum())}))

@@ -1,0 +1,87 @@
+"""What the benchmarks share: timing whole processes, and printing tables. Linux and macOS only."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PEERS = Path(__file__).parent / "peers"
+PADDLECLS = (sys.executable, "-m", "paddlecls")
+
+
+class Timed(NamedTuple):
+    """One finished process."""
+
+    seconds: float
+    gigabytes: float  # the peak resident memory
+    output: str
+
+    @property
+    def json(self) -> Any:
+        """The last line of its output."""
+        return json.loads(self.output.splitlines()[-1])
+
+
+def timed(*command: object) -> Timed:
+    """Run a command from start to exit."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
+        return Timed(seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), output.read().decode())
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Yield a passing folder, with an empty feature cache in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["PADDLECLS_CACHE"] = str(Path(folder, "cache"))
+        yield Path(folder)
+
+
+def parser(description: str | None, with_peers: bool = True) -> argparse.ArgumentParser:
+    """Start a benchmark's command line."""
+    arguments = argparse.ArgumentParser(description=description)
+    if with_peers:
+        arguments.add_argument("--peers", required=True, help="the Python that has peers/requirements.txt")
+    return arguments
+
+
+def metrics(run: Path) -> Any:
+    """Read a run's metrics.json."""
+    return json.loads((run / "metrics.json").read_bytes())
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """List the JPEG and PNG files under a folder."""
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+
+
+def header(*cells: str) -> None:
+    """Start a Markdown table."""
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def warm_up(commands: Iterable[Iterable[object]]) -> None:
+    """Run commands untimed, so that weights are downloaded and libraries are in memory."""
+    for command in commands:
+        timed(*command)

@@ -1,0 +1,55 @@
+"""Reports for a training run and for an evaluation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paddlecls.analysis.charts import FeatureMap
+from paddlecls.analysis.findings import Findings
+from paddlecls.analysis.report import write_report
+from paddlecls.config import Config
+from paddlecls.data.imageset import Part
+from paddlecls.data.splitting import spread_sample
+from paddlecls.inference.classifier import Classifier
+from paddlecls.inference.evaluating import Evaluated
+from paddlecls.parallel import ordered_map
+
+if TYPE_CHECKING:
+    from paddlecls.analysis.board import Board
+    from paddlecls.training.finishing import Finished
+    from paddlecls.training.preparing import Prepared
+    from paddlecls.training.trained import Trained
+
+_MOST_MAPPED = 400
+
+
+def describe_run(folder: Path, data: "Prepared", trained: "Trained", finished: "Finished", config: Config, board: "Board") -> None:
+    """Write a run's report and plots, and finish its VisualDL log."""
+    assert finished.evaluation and finished.honest
+    images = data.images
+    mapped = finished.reported[spread_sample(images.labels[finished.reported], _MOST_MAPPED)]
+    findings = Findings(
+        finished.model,
+        finished.evaluation,
+        finished.honest,
+        dict(zip(images.names, images.pictures, strict=True)),
+        data.audit,
+        FeatureMap.of(images.labels[mapped], trained.outputs(mapped)[1]),
+        config.report.heat_maps,
+        config,
+        images.counts(Part.TRAIN),
+        trained.history,
+        trained.candidates,
+    )
+    board.add_results(findings, write_report(folder, findings), config)
+
+
+def describe_evaluation(folder: Path, evaluated: Evaluated, model: Classifier, heat_maps: bool) -> None:
+    """Write the report of an evaluation on new pictures."""
+    evaluation, pictures, audit = evaluated
+    mapped = spread_sample(evaluation.scored.labels, _MOST_MAPPED // 2)
+    pixels = np.stack(list(ordered_map(model.card.preprocess.pixels, [pictures[row] for row in mapped])))
+    feature_map = FeatureMap.of(evaluation.scored.labels[mapped], model.outputs(pixels).features)
+    by_name = {picture.name: picture for picture in pictures}
+    write_report(folder, Findings(model, evaluation, evaluation.scored, by_name, audit, feature_map, heat_maps))

@@ -1,0 +1,60 @@
+"""Gathering concurrent requests into batches for one model."""
+
+import queue
+import threading
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from paddlecls.data.decoding import Picture
+from paddlecls.errors import PictureError
+from paddlecls.inference.classifier import Classifier, Prediction
+
+Results = list[Prediction | PictureError]
+_WAIT_FOR_COMPANY_SECONDS = 0.004
+
+
+class _Job(NamedTuple):
+    pictures: list[Picture]
+    top_k: int
+    done: Future[Results]
+
+
+class Batcher:
+    """One thread that takes whatever is waiting and runs it through the model together."""
+
+    def __init__(self, model: Classifier) -> None:
+        self._model = model
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def submit(self, pictures: list[Picture], top_k: int) -> Future[Results]:
+        """Queue one request's pictures."""
+        job = _Job(pictures, top_k, Future())
+        job.done.set_running_or_notify_cancel()  # a client that leaves must not upset the batch
+        self._jobs.put(job)
+        return job.done
+
+    def _work(self) -> None:
+        while True:
+            self._run(self._gather())
+
+    def _gather(self) -> list[_Job]:
+        jobs = [self._jobs.get()]
+        while sum(len(job.pictures) for job in jobs) < self._model.engine.batch_size:
+            try:
+                jobs.append(self._jobs.get(timeout=_WAIT_FOR_COMPANY_SECONDS))
+            except queue.Empty:
+                break
+        return jobs
+
+    def _run(self, jobs: list[_Job]) -> None:
+        try:
+            pictures = [picture for job in jobs for picture in job.pictures]
+            results = list(self._model.stream(pictures, max(job.top_k for job in jobs)))
+        except Exception as error:  # the thread must outlive any one batch
+            for job in jobs:
+                job.done.set_exception(error)
+            return
+        for job in jobs:
+            own, results = results[: len(job.pictures)], results[len(job.pictures) :]
+            job.done.set_result([each.first(job.top_k) if isinstance(each, Prediction) else each for each in own])

@@ -1,0 +1,155 @@
+"""Exports, each checked from picture files to probabilities before it gets its name."""
+
+import json
+import pickle
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from paddlecls.arrays import read_arrays, under
+from paddlecls.console import notice
+from paddlecls.data.decoding import Picture
+from paddlecls.data.sample import CLASSES, draw_animal
+from paddlecls.errors import InputError, PictureError, suggest
+from paddlecls.files import write_text
+from paddlecls.inference.classifier import Classifier
+from paddlecls.inference.engines import layer_engine
+from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE, Graph, ascii_path, silenced, traced
+from paddlecls.inference.runs import Run
+from paddlecls.inference.storage import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
+from paddlecls.runtime import start_paddle
+
+TOLERANCE = 1e-3
+OUTPUT_NAMES = ("probabilities", "familiarity", "features")
+_WEIGHTS_FILE = "model.pdparams"
+_ODD_SHAPES = ((301, 157), (97, 403), (1333, 1001))
+_MOST_OWN_PICTURES = 8
+
+
+def export_model(model: Classifier, kind: str, out: Path) -> Path:
+    """Write an export into the new folder `out`, and return what to hand to `load`."""
+    if kind not in _WRITERS:
+        raise InputError(f"There is no format '{kind}'. {suggest(kind, _WRITERS)}")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already exists and nothing is ever overwritten. Name a new folder.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+        folder = Path(scratch, "export").absolute()
+        folder.mkdir()
+        _verify(model, _WRITERS[kind](model, folder), _trial_pictures(model, Path(scratch)))
+        out.mkdir(exist_ok=True)
+        for file in sorted(folder.iterdir()):
+            file.rename(out / file.name)
+    return {"paddle": out, "onnx": out / ONNX_FILE, "pdparams": out / _WEIGHTS_FILE}[kind]
+
+
+def _write_paddle(model: Classifier, folder: Path) -> Classifier:
+    _graph(model).write(folder)
+    preprocess = model.card.preprocess
+    # `Global`, `PreProcess` and `PostProcess` are what PaddleClas's predictor reads.
+    resize = {"size": list(preprocess.size[::-1]), "interpolation": "bilinear", "backend": "pil"}
+    normalise = {"scale": 1 / 255, "mean": list(preprocess.mean), "std": list(preprocess.std), "order": "", "channel_num": 3}
+    settings = {
+        "Global": {"model_name": model.card.description},
+        "PreProcess": {"transform_ops": [{"ResizeImage": resize}, {"NormalizeImage": normalise}, {"ToCHWImage": None}]},
+        "PostProcess": {"Topk": {"topk": min(5, len(model.classes)), "label_list": list(model.classes)}},
+        CARD_KEY: model.card.model_dump(mode="json"),
+    }
+    write_text(folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+    return load_model(folder)
+
+
+def _write_onnx(model: Classifier, folder: Path) -> Classifier:
+    start_paddle()
+    try:
+        import onnx
+        import paddle2onnx
+    except ImportError as error:
+        raise InputError(
+            f"ONNX export needs an extra, and Python 3.12 or older ({error}). In paddlecls's folder, run: pip install '.[onnx]'"
+        ) from error
+    with tempfile.TemporaryDirectory() as scratch:
+        _graph(model).write(Path(scratch))
+        try:
+            with ascii_path(Path(scratch)) as plain, silenced():
+                # Its default optimiser would run pip.
+                files = (str(plain / name) for name in (PROGRAM_FILE, PARAMETERS_FILE, ONNX_FILE))
+                paddle2onnx.export(*files, opset_version=17, optimize_tool="None")
+            proto = onnx.load_model_from_string(Path(scratch, ONNX_FILE).read_bytes())
+        except Exception as error:  # the converter's errors share no base class
+            raise InputError(f"paddle2onnx cannot convert this network ({error!s:.200}). Use --format paddle.") from error
+    renamed = {output.name: name for output, name in zip(proto.graph.output, OUTPUT_NAMES, strict=True)}
+    for node in proto.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [renamed.get(name, name) for name in names]
+    for output in proto.graph.output:
+        output.name = renamed[output.name]
+    onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.card.model_dump(mode="json"))})
+    (folder / ONNX_FILE).write_bytes(proto.SerializeToString())
+    return load_model(folder / ONNX_FILE)
+
+
+def _write_pdparams(model: Classifier, folder: Path) -> Classifier:
+    """Write the network's weights under the names that its own Layer gives them."""
+    if model.path.suffix != ".safetensors":
+        raise InputError(f"{model.path} is an export. Weights come from the run's {MODEL_FILE}.")
+    start_paddle()
+    from paddlecls.models.weights import read_weights
+
+    weights = under("weights.network.", read_arrays(model.path)[0])
+    if all(name.startswith("learner.") for name in weights):
+        weights = under("learner.", weights)
+    with (folder / _WEIGHTS_FILE).open("wb") as file:
+        pickle.dump(weights, file, protocol=4)  # what paddle.save writes
+    read_back = read_weights(folder / _WEIGHTS_FILE)
+    if not all(np.array_equal(value, read_back.get(name)) for name, value in weights.items()):  # type: ignore[arg-type]
+        raise InputError("The weights did not read back as they were written, so nothing was exported.")
+    return load_model(model.path, "cpu")
+
+
+_WRITERS: dict[str, Callable[[Classifier, Path], Classifier]] = {"paddle": _write_paddle, "onnx": _write_onnx, "pdparams": _write_pdparams}
+
+
+def _graph(model: Classifier) -> Graph:
+    if model.graph:
+        return model.graph
+    if model.layer is None:
+        raise InputError(f"{model.path} cannot be converted further. Export from the run's {MODEL_FILE}.")
+    with traced(model.layer, model.card.preprocess.shape) as folder:
+        return Graph.read(folder)
+
+
+def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
+    """Return drawn files of odd shapes, and the run's least certain pictures if they are at hand."""
+    paths = [folder / f"{at}.jpg" for at in range(len(_ODD_SHAPES))]
+    for path, name, shape in zip(paths, CLASSES, _ODD_SHAPES, strict=False):
+        draw_animal(name, 0).resize(shape).save(path)
+    try:
+        scored = Run.holding(model.path).evaluation().scored
+        paths += [Path(scored.names[row]) for row in np.argsort(scored.top_scores[:, 0])[:_MOST_OWN_PICTURES]]
+    except InputError:  # the model has been moved on its own
+        pass
+    return [Picture(str(path)) for path in paths if path.is_file()]
+
+
+def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) -> None:
+    if model.layer is not None:  # a fresh engine runs the Layer itself, not a graph traced from it
+        model = replace(model, engine=layer_engine(model.layer, model.card.preprocess.shape))
+
+    def outputs(classifier: Classifier, some: list[Picture]) -> list[np.ndarray]:
+        preprocess = classifier.card.preprocess
+        return classifier.engine(preprocess.normalise(np.stack([preprocess.pixels(each) for each in some])))[:2]
+
+    differences = [
+        np.abs(ours - theirs).max()
+        for some in (pictures, pictures[:1])
+        for ours, theirs in zip(outputs(model, some), outputs(exported, some), strict=True)
+    ]
+    worst = float(np.max(differences))
+    if not worst <= TOLERANCE or exported.card != model.card:
+        raise InputError(f"The export answers differently from the model (by {worst:.2g}), so it was not kept. Try another --format.")
+    notice(f"Checked on {len(pictures)} picture files: the largest difference from the model is {worst:.1g}.")
