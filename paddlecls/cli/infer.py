@@ -125,7 +125,7 @@ def _check_replaceable(path: Path | None, signature: bytes) -> None:
     if path.exists():
         with path.open("rb") as file:
             start = file.read(256)
-        if (start and signature not in start) or (path.parent.parent / RUN_MARK).exists():
+        if (start and signature not in start) or (path.parent.name == "plots" and (path.parent.parent / RUN_MARK).exists()):
             raise InputError(f"{path} already exists, and is not something that infer wrote. Name a new file.")
     path.parent.mkdir(parents=True, exist_ok=True)
 

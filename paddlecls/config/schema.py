@@ -2,9 +2,9 @@
 
 import codecs
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from paddlecls import catalog
 from paddlecls.errors import suggest
@@ -33,6 +33,12 @@ class Section(BaseModel):
     """A part of a recipe. Unknown keys are refused."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _keywords_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        is_keyword = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+        return value.lower() if is_keyword and isinstance(value, str) else value
 
     def changed(self) -> set[str]:
         """Return the keys whose values are not the defaults."""
@@ -255,6 +261,8 @@ class Config(Section):
     @model_validator(mode="after")
     def _no_idle_keys(self) -> "Config":
         """A key that would silently do nothing is as bad as a misspelt one."""
+        if min(self.input_size) < 32 and (self.uses_probe or catalog.backbones_in(self.model.name)):
+            raise ValueError("A backbone needs a data.size of 32 or more. Smaller pictures are enlarged.")
         if not self.uses_probe:
             if self.model.name == "auto":
                 raise ValueError("Gradient training needs a model.name. Try -c finetune or -c scratch.")

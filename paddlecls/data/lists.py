@@ -27,7 +27,7 @@ def read_lists(shelf: Shelf, lists: Mapping[str, Part]) -> ImageSet:
         for where, path, label in entries:
             if numbered and not label.isdecimal():
                 raise InputError(f"{where}: the label '{label}' should be one whole number.")
-            label = (label.lstrip("0") or "0") if numbered else label
+            label = str(int(label[:18])) if numbered else label
             if names and label not in names and label not in names.values():
                 raise InputError(f"{where}: the label {label} is not in {names_file}. Add it there.")
             picture = shelf.picture(path, where, Path(file).stem)

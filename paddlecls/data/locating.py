@@ -113,4 +113,4 @@ def _key(path: str) -> str:
 
 def whole_number(cell: str) -> str:
     """Write '3.0', as spreadsheets save numbers, as '3'."""
-    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", cell)
+    return re.sub(r"^(\d+)[.,](0{1,2}|0+[eE]\+?0+)$", r"\1", cell)

@@ -35,7 +35,7 @@ def read_source(
 ) -> ImageSet:
     """Read what is `given`, or else `options.source`. `known` are the classes of a model to score."""
     source = options.source if given is None else given
-    if source is None or source == IN_MEMORY:
+    if source is None or (isinstance(source, str) and source == IN_MEMORY):
         raise InputError("No pictures were given. Name a folder, archive, list or CSV as the SOURCE.")
     if not isinstance(source, str | os.PathLike):
         images = read_memory(source, labels)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
@@ -145,9 +146,10 @@ def _label_column(
         return _column_called(wanted, header, "data.label_column", path)
     filled = {column for line in body for column, cell in enumerate(line.cells) if cell}
     free = [c for c in sorted(filled - taken) if not header or c >= len(header) or header[c]]
-    candidates = [c for c in _columns(header, _LABEL_HEADING) if c in free] or free
+    headed = [c for c in _columns(header, _LABEL_HEADING) if c not in taken]
+    candidates = [c for c in headed if c in filled] if headed else free
     if not candidates:
-        raise NoLabelColumnError(f"{path} has no column of labels. Add one headed 'label'.")
+        raise NoLabelColumnError(f"{path} has no labels. Put them in a column headed 'label'.")
     if len(candidates) > 1:
         raise InputError(
             f"In {path} the labels could be in {some((_heading(header, c) for c in candidates), 6)}. "
@@ -183,7 +185,7 @@ def _refuse_two_spellings(root: Path, labels: set[str]) -> None:
     check_class_count(str(root), len(labels))
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        first = seen.setdefault(" ".join(label.casefold().split()), label)
+        first = seen.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()), label)
         if first != label and len(label) > 1:  # single letters really are classes in both cases
             raise InputError(
                 f"The table in {root} has both '{first}' and '{label}' as labels. "

@@ -80,8 +80,8 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
                 files = (str(plain / name) for name in (PROGRAM_FILE, PARAMETERS_FILE, ONNX_FILE))
                 paddle2onnx.export(*files, opset_version=17, optimize_tool="None")
             proto = onnx.load_model_from_string(Path(scratch, ONNX_FILE).read_bytes())
-        except Exception as error:  # the converter's errors share no base class
-            raise InputError(f"paddle2onnx cannot convert this network ({error!s:.200}). Use --format paddle.") from error
+        except (Exception, SystemExit) as error:  # the converter exits on what it doesn't know
+            raise InputError(f"paddle2onnx cannot convert this network ({error.__context__ or error!s:.160}). Use --format paddle.") from error
     renamed = {output.name: name for output, name in zip(proto.graph.output, OUTPUT_NAMES, strict=True)}
     for node in proto.graph.node:
         for names in (node.input, node.output):

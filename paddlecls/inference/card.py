@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from paddlecls.catalog import is_users_layer
 from paddlecls.data.preprocess import Preprocess
 from paddlecls.errors import InputError
 
@@ -40,6 +41,11 @@ class Card(BaseModel):
             return cls.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"{origin} is damaged: its '{error.errors()[0]['loc'][0]}' is wrong. Copy it again.") from error
+
+    @property
+    def has_own_layer(self) -> bool:
+        """Whether the network is the user's. oneDNN, which gets some graphs wrong, never runs those."""
+        return is_users_layer(self.description)
 
     @property
     def thresholds_by_id(self) -> dict[int, float]:

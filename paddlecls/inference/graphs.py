@@ -46,6 +46,8 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
     """Yield a passing folder with the layer's graph, which has a free batch size and the input 'x'."""
     import paddle
 
+    from paddlecls.models.fast import traceable
+
     class Entry(paddle.nn.Layer):
         def __init__(self) -> None:
             super().__init__()
@@ -60,7 +62,7 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
     entry.eval()
     spec = paddle.static.InputSpec([None, *shape], "float32", "x")
     with tempfile.TemporaryDirectory() as folder:
-        with ascii_path(Path(folder)) as plain, warnings.catch_warnings():
+        with ascii_path(Path(folder)) as plain, traceable(layer), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             static = paddle.jit.to_static(entry, input_spec=[spec], full_graph=True)
             paddle.jit.save(static, str(plain / Path(PROGRAM_FILE).stem))
@@ -68,28 +70,28 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
 
 
 class Predictor:
-    """Paddle Inference with oneDNN, on all cores."""
+    """Paddle Inference, on all cores."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, onednn: bool = True) -> None:
         start_paddle()
         from paddle import inference
 
         with ascii_path(folder) as plain, silenced():
             options = inference.Config(str(plain / PROGRAM_FILE), str(plain / PARAMETERS_FILE))
             options.disable_gpu()
-            options.enable_mkldnn()
+            (options.enable_mkldnn if onednn else options.disable_mkldnn)()
             options.disable_glog_info()
             options.set_cpu_math_library_num_threads(cores())
             self._predictor = inference.create_predictor(options)
 
     @classmethod
-    def of(cls, graph: Graph, origin: object) -> "Predictor":
+    def of(cls, graph: Graph, origin: object, onednn: bool) -> "Predictor":
         """Run a graph from a file, which may do arithmetic and nothing else."""
         try:
             json.loads(graph.program, object_hook=_refuse_side_effects)
             with tempfile.TemporaryDirectory() as folder:
                 graph.write(Path(folder))
-                return cls(Path(folder))
+                return cls(Path(folder), onednn)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{origin} holds a graph that cannot be run ({error!s:.200}). Copy it again.") from error
 
@@ -132,6 +134,7 @@ def silenced() -> Iterator[None]:
                 os.dup2(nowhere.fileno(), stream)
         yield
     finally:
+        sys.stdout.flush()
         for stream, copy in kept.items():
             os.dup2(copy, stream)
             os.close(copy)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ def save_model(path: Path, scorer: "Scorer", card: Card, architecture: dict[str,
             graph = Graph.read(folder)
         arrays |= {f"graph.{name}": np.frombuffer(data, np.uint8) for name, data in graph._asdict().items()}
     write_arrays(path, arrays, {**card.model_dump(mode="json"), "architecture": architecture})
+    if architecture["kind"] == "graph":
+        return replace(_from_graph(path, card, graph), layer=scorer)
     return Classifier(path, card, layer_engine(scorer, card.preprocess.shape), scorer)
 
 
@@ -86,7 +89,7 @@ def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifie
 
 
 def _from_graph(path: Path, card: Card, graph: Graph) -> Classifier:
-    return Classifier(path, card, Engine(card.preprocess.shape, lambda: Predictor.of(graph, path)), graph=graph)
+    return Classifier(path, card, Engine(card.preprocess.shape, lambda: Predictor.of(graph, path, not card.has_own_layer)), graph=graph)
 
 
 def _rebuild(architecture: dict[str, Any], card: Card, weights: Weights, path: Path) -> "Scorer":

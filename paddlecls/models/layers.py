@@ -33,18 +33,28 @@ def evaluating(layer: nn.Layer) -> Iterator[None]:
             each.training = was_training
 
 
-def trial_width(owner: nn.Layer, features: Callable[[Tensor], Tensor], input_size: Size, channels: int = 3) -> int:
-    """Pass one blank picture through `features`, and count the numbers that come out."""
-    height, width = height_and_width(input_size)
-    too_small = InputError(f"{height}×{width} pixels is too small for {type(owner).__name__}. Raise data.size.")
-    with evaluating(owner):
-        try:
-            count = int(features(paddle.zeros([1, channels, height, width])).size)
-        except (ValueError, RuntimeError, MemoryError) as error:
-            raise too_small from error
-    if count <= 0:
-        raise too_small
-    return count
+def trial_pass(owner: nn.Layer, run: Callable[[Tensor], Tensor], shape: Sequence[int]) -> Tensor:
+    """Pass blank pictures through `run`, which uses the layers of `owner` and changes none."""
+
+    def check_fit(layer: nn.Layer, inputs: tuple[Tensor]) -> None:
+        # Paddle hangs, rather than fails, on a map that is smaller than a kernel.
+        kernel, padding = (layer._kernel_size, layer._padding) if isinstance(layer, nn.Conv2D) else (layer.ksize, layer.padding)
+        if isinstance(padding, int) and (np.add(inputs[0].shape[2:], 2 * padding) < kernel).any():
+            raise InputError(f"{shape[2]}×{shape[3]} pixels is too small for this network. Raise data.size.")
+
+    sliding = [layer for layer in owner.sublayers() if isinstance(layer, nn.Conv2D | nn.MaxPool2D)]
+    hooks = [layer.register_forward_pre_hook(check_fit) for layer in sliding]
+    try:
+        with evaluating(owner):
+            return run(paddle.zeros(shape))
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def trial_width(owner: nn.Layer, features: Callable[[Tensor], Tensor], input_size: Size) -> int:
+    """Count the numbers that `features` makes of one picture."""
+    return int(trial_pass(owner, features, [1, 3, *height_and_width(input_size)]).size)
 
 
 class Head(nn.Sequential):

@@ -13,7 +13,7 @@ from paddle import nn
 
 from paddlecls.config import ModelConfig
 from paddlecls.errors import InputError
-from paddlecls.models.layers import evaluating
+from paddlecls.models.layers import trial_pass
 
 
 def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, int]) -> nn.Layer:
@@ -25,8 +25,7 @@ def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, i
         accepted = inspect.signature(found[name]).parameters
         known = {"num_classes": num_classes, "input_size": shape[1] if shape[1] == shape[2] else shape[1:]}
         layer: nn.Layer = found[name](**{k: v for k, v in known.items() if k in accepted}, **arguments)
-        with evaluating(layer):
-            output_shape = layer(paddle.zeros([2, *shape])).shape
+        output_shape = trial_pass(layer, layer, [2, *shape]).shape
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"model.name: {options.name} could not be built and run ({error!r:.300}). It should be a "

@@ -1,5 +1,6 @@
 """Comparing sets of features by cross-validation, without letting the choice flatter the figures."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,9 @@ from paddlecls.training.ridge import Ridge
 PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)  # for each block of unit length; ties go to the first
 _MOST_JUDGED = 4000
 _FOLDS = 5
+# Each picture weighs its class's size to this power, negated. At 1 the classes would be equal, at a
+# large cost to plain accuracy; at 0.5 a class of 3% is still missed half of the time.
+_BALANCE = 0.75
 _CHUNK = 4096
 
 
@@ -56,6 +60,7 @@ class Contest:
     rows: np.ndarray
     units: np.ndarray
     judged: np.ndarray  # positions in `rows`
+    truth: np.ndarray  # the judged pictures' labels
     balance: np.ndarray  # weights under which each class of the judged pictures counts the same
     options: list[Option]
 
@@ -78,14 +83,28 @@ class Contest:
         fold_of[judged_units] = np.random.default_rng(0).permutation(len(judged_units)) % _FOLDS
         folds = fold_of[self.units]
         logits = RowStore(len(self.rows), (classes,), np.float32)
+        winners = self._winners_without(folds[self.judged])
         for positions in members_of(folds):
-            others = self.balance * (folds[self.judged] != folds[positions[0]])
-            option = min(self.options, key=lambda each: others @ each.losses)
+            option = winners.get(folds[positions[0]]) or self.best()
             positions = positions[np.argsort(self.units[positions], kind="stable")]
             for span in spans(len(positions), _CHUNK):
                 scores = option.ridge.held_out(positions[span], [option.penalty])[0]
                 logits.put(positions[span], scores * option.sharpness)
         return logits
+
+    def _winners_without(self, folds: np.ndarray) -> dict[int, Option]:
+        """Return the candidate that wins when each fold is neither judged nor trained on."""
+        finalists = [self.best(candidate) for candidate in sorted({o.candidate for o in self.options})]
+        losses = defaultdict(list)
+        for option in finalists if len(finalists) > 1 and len(set(folds)) > 2 else []:
+            for fold, scores in option.ridge.held_out_twice(self.judged, folds, option.penalty):
+                kept = folds != fold
+                losses[fold].append(self.balance[kept] @ _log_losses(scores * option.sharpness, self.truth[kept]))
+        return {fold: finalists[np.argmin(found)] for fold, found in losses.items()}
+
+
+def _log_losses(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.asarray(-log_softmax(logits)[np.arange(len(truth)), truth])
 
 
 def hold_contest(data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence[Block]]) -> Contest:
@@ -93,8 +112,7 @@ def hold_contest(data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence
     labels, classes = data.images.labels[rows], len(data.images.classes)
     units = np.unique(data.units[rows], return_inverse=True)[1]
     sizes = np.bincount(labels, minlength=classes)
-    # Halfway to equal classes: a rare class is heard, and probabilities stay near the truth.
-    weights = sizes[labels] ** -BALANCE
+    weights = sizes[labels] ** -_BALANCE
     weights /= weights.mean()
     scorable = np.flatnonzero(data.scorable[labels])
     judged = scorable[spread_sample(labels[scorable], _MOST_JUDGED)]
@@ -112,7 +130,6 @@ def hold_contest(data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence
             continue
         for penalty, scores in zip(penalties, ridge.held_out(judged, penalties), strict=True):
             sharpness = fit_sharpness(scores, truth, standing)
-            losses = -log_softmax(scores * sharpness)[np.arange(len(truth)), truth]
+            losses = _log_losses(scores * sharpness, truth)
             options.append(Option(number, ridge, penalty, sharpness, losses, scores.argmax(1) == truth))
-    return Contest(rows, units, judged, share / (share.sum() or 1), options)
-BALANCE=0.5
+    return Contest(rows, units, judged, truth, share / (share.sum() or 1), options)

@@ -73,6 +73,24 @@ class Ridge:
                     residual[asked] += z @ self._correction(self._units[rows[asked[0]]], shrink)
         return [(targets - residual) / self._roots[rows] + self._prior for residual in residuals]
 
+    def held_out_twice(self, rows: np.ndarray, folds: np.ndarray, penalty: float) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each fold, and the other `rows`' held-out scores had that fold never been there."""
+        shrink = 1 / np.sqrt(self._values + penalty)
+        z, targets = self._whitened(self._rotated(rows), rows, shrink), self._targets(rows)
+        residuals = targets - z[:, :-1] @ (self._projected * shrink[:, None])
+        for fold in np.unique(folds):
+            gone, kept = folds == fold, folds != fold
+            link = z[kept] @ z[gone].T
+            through = link @ _solve_complement(z[gone] @ z[gone].T, np.eye(gone.sum()))
+            residual = residuals[kept] + through @ residuals[gone]
+            left, right = np.hstack([z[kept], through]), np.hstack([z[kept], link])  # H = left·rightᵀ
+            units = members_of(self._units[rows[kept]])
+            alone = [unit[0] for unit in units if len(unit) == 1]
+            residual[alone] /= np.maximum(1 - (left[alone] * right[alone]).sum(1, keepdims=True), 1e-6)
+            for unit in (unit for unit in units if len(unit) > 1):
+                residual[unit] = _solve_complement(left[unit] @ right[unit].T, residual[unit])
+            yield fold, (targets[kept] - residual) / self._roots[rows[kept]] + self._prior
+
     def _correction(self, unit: int, shrink: np.ndarray) -> np.ndarray:
         """Return Zᵀ(I - ZZᵀ)⁻¹R for a whole unit, by Woodbury's identity if the unit is large."""
         members = np.flatnonzero(self._units == unit)

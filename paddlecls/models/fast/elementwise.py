@@ -1,6 +1,5 @@
 """Stand-ins for pooling, resizing, dropout and a linear layer's bias."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,19 +26,21 @@ def dropout(layer: nn.Dropout, x: Tensor) -> Tensor:
     return nn.Dropout.forward(layer, x)
 
 
-def upsample(layer: nn.Upsample, x: Tensor) -> Tensor:
+def upsample(layer: nn.Upsample, x: Tensor, in_graph: bool = False) -> Tensor:
     """Stand in for nearest-neighbour Upsample, as products with matrices of zeros and ones."""
     is_usual = layer.mode == "nearest" and layer.data_format in (None, "NCHW") and not layer.align_corners
     if not (is_usual and is_float_batch(x) and isinstance(layer.size, list | tuple)):
         return nn.Upsample.forward(layer, x)
-    wide = paddle.matmul(x, _nearest(x.shape[3], layer.size[1]))
-    return paddle.matmul(_nearest(x.shape[2], layer.size[0]), wide, transpose_x=True)
+    rows, columns = map(_nearest, x.shape[2:], layer.size)
+    if in_graph:  # oneDNN miscalculates those products
+        return x.gather(paddle.to_tensor(columns), 3).gather(paddle.to_tensor(rows), 2)
+    down, across = (paddle.to_tensor(np.eye(old, dtype=np.float32)[new].T.copy()) for old, new in zip(x.shape[2:], (rows, columns), strict=True))
+    return paddle.matmul(down, paddle.matmul(x, across), transpose_x=True)
 
 
-@cache
-def _nearest(old: int, new: int) -> Tensor:
-    """Ask Paddle's own operation which input each output copies."""
-    return nn.functional.interpolate(paddle.eye(old).reshape([1, old, 1, old]), [1, new]).reshape([old, new])
+def _nearest(old: int, new: int) -> np.ndarray:
+    """Return the input that each output copies, rounding in float32 as Paddle does."""
+    return (np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new))).astype(int)
 
 
 def max_pool(layer: nn.MaxPool2D, x: Tensor) -> Tensor:

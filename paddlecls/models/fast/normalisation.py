@@ -18,7 +18,7 @@ def batch_norm(layer: nn.BatchNorm2D, x: Tensor, *then: nn.Layer) -> Tensor:
     has_parameters = all(p is not None and not p.stop_gradient for p in (layer.weight, layer.bias))
     is_usual = is_float_batch(x) and layer._data_format == "NCHW" and has_parameters
     if not (is_usual and learns and x.shape[2] * x.shape[3] >= _SMALLEST_MAP):
-        x = nn.BatchNorm2D.forward(layer, x)
+        x = type(layer).forward(layer, x)
         for each in then:
             x = each(x)
         return x

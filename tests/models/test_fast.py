@@ -1,0 +1,107 @@
+import tracemalloc
+from contextlib import nullcontext
+
+import numpy as np
+
+import pytest
+
+from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
+from paddlecls.models.fast import elementwise, faster, normalisation
+
+import paddle  # isort: skip
+from paddle import nn  # isort: skip
+
+CASES = {
+    "wide convolution": (lambda: nn.Conv2D(3, 6, 5), (9, 3, 64, 60)),
+    "wide, padded": (lambda: nn.Conv2D(4, 5, 3, padding=1), (3, 4, 30, 31)),
+    "wide, strided": (lambda: nn.Conv2D(3, 4, 7, 2, 3, bias_attr=False), (2, 3, 63, 64)),
+    "narrow convolution": (lambda: nn.Conv2D(16, 12, 4), (37, 16, 13, 13)),
+    "narrow, strided": (lambda: nn.Conv2D(4, 5, (3, 2), (2, 1), (1, 0)), (5, 4, 9, 8)),
+    "one by one": (lambda: nn.Conv2D(4, 5, 1), (1, 4, 30, 30)),
+    "grouped": (lambda: nn.Conv2D(4, 4, 3, groups=4, padding="SAME"), (2, 4, 9, 9)),
+    "batch norm": (lambda: nn.BatchNorm2D(6), (40, 6, 60, 60)),
+    "batch norm and relu": (lambda: nn.Sequential(nn.BatchNorm2D(5), nn.ReLU()), (3, 5, 9, 10)),
+    "pool": (lambda: nn.MaxPool2D(2), (30, 6, 61, 60)),
+    "pool of ties": (lambda: nn.Sequential(nn.Hardtanh(0, 0.1), nn.MaxPool2D(2)), (2, 3, 8, 8)),
+    "overlapping pool": (lambda: nn.MaxPool2D(3, 2, 1), (2, 3, 11, 12)),
+    "upsample": (lambda: nn.Upsample([64, 50], mode="nearest"), (2, 3, 30, 23)),
+    "linear": (lambda: nn.Linear(7, 5), (3, 4, 7)),
+    "MyCNN": (lambda: MyCNN(3, 40), (6, 3, 40, 40)),
+    "MultiScaleFusion": (lambda: MultiScaleFusion(3, 40), (6, 3, 40, 40)),
+    "DenseCNN": (lambda: DenseCNN(3, 24), (6, 3, 24, 24)),
+    "SmallResNet": (lambda: SmallResNet(3), (4, 3, 32, 32)),
+}
+
+
+def everything(layer, shape, context):
+    """Return the output, every gradient and the running statistics."""
+    chance = np.random.default_rng(0)
+    x = paddle.to_tensor(chance.normal(0.3, 1, shape).astype(np.float32), stop_gradient=False)
+    with context:
+        y = layer(x)
+        y.backward(paddle.to_tensor(chance.normal(size=y.shape).astype(np.float32)))
+    gradients = [p.grad for p in layer.parameters() if not p.stop_gradient]
+    return [each.numpy() for each in (y, x.grad, *gradients, *layer.state_dict().values())]
+
+
+def assert_alike(plain, fast):
+    for expected, found in zip(plain, fast, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * max(1, np.abs(expected).max()))
+
+
+def built(make):
+    paddle.seed(0)
+    layer = make()
+    for each in layer.sublayers(include_self=True):
+        if isinstance(each, nn.Dropout | nn.Dropout2D):
+            each.eval()
+        if isinstance(each, nn.BatchNorm2D):
+            each.weight.set_value(paddle.randn(each.weight.shape))
+            each.bias.set_value(paddle.randn(each.bias.shape))
+    return layer
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_outputs_and_gradients_are_the_plain_ones(name):
+    make, shape = CASES[name]
+    layer = built(make)
+    assert_alike(everything(built(make), shape, nullcontext()), everything(layer, shape, faster(layer)))
+    assert "forward" not in vars(layer)
+
+
+def test_fused_channel_dropout_is_a_multiplication_by_its_mask(monkeypatch):
+    mask = elementwise.kept((4, 5, 1), 0.5)
+    monkeypatch.setattr(normalisation, "kept", lambda *_: mask)
+
+    class Masked(nn.Layer):
+        def forward(self, x):
+            return x * paddle.to_tensor(mask[..., None])
+
+    plain, fast = (built(lambda end=end: nn.Sequential(nn.BatchNorm2D(5), nn.ReLU(), end)) for end in (Masked(), nn.Dropout2D(0.5)))
+    fast.train()
+    assert_alike(everything(plain, (4, 5, 9, 9), nullcontext()), everything(fast, (4, 5, 9, 9), faster(fast)))
+
+
+def test_dropout_drops_its_share_and_follows_paddles_seed():
+    layer, x = nn.Dropout(0.25), paddle.ones([200, 200])
+    x.stop_gradient = False
+    with faster(layer):
+        paddle.seed(1)
+        first, second = layer(x), layer(x)
+        paddle.seed(1)
+        assert np.array_equal(layer(x), first) and not np.array_equal(first, second)
+    first.sum().backward()
+    assert np.array_equal(x.grad, first)
+    np.testing.assert_allclose([np.mean(first.numpy() == 0), first.numpy().max()], [0.25, 4 / 3], atol=0.01)
+
+
+def test_steps_leave_no_arrays_behind():
+    network, x = MyCNN(), paddle.ones([20, 3, 64, 64])
+    tracemalloc.start()
+    with faster(network):
+        for _ in range(10):
+            network(x).sum().backward()
+            network.clear_gradients(False)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 5e6
