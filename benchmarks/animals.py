@@ -10,17 +10,44 @@ arguments.add_argument("photos", type=Path, help="class folders")
 arguments.add_argument("--epochs", type=int, nargs=3, default=[50, 50, 50], help="for each network")
 options = arguments.parse_args()
 
-header("network", "epochs", "ours", "stock Paddle", "PyTorch", "our memory", "accuracies, in that order")
-for network, epochs in zip(("my_cnn", "multi_scale_fusion", "dense_cnn"), options.epochs, strict=True):
-    warm_up([(sys.executable, "-c", "import paddle, matplotlib.figure, scipy.sparse"), (options.peers, "-c", "import torch")])
+header(
+    "network",
+    "epochs",
+    "ours",
+    "stock Paddle",
+    "PyTorch",
+    "our memory",
+    "accuracies, in that order",
+)
+for network, epochs in zip(
+    ("my_cnn", "multi_scale_fusion", "dense_cnn"), options.epochs, strict=True
+):
+    warm_up(
+        [
+            (sys.executable, "-c", "import paddle, matplotlib.figure, scipy.sparse"),
+            (options.peers, "-c", "import torch"),
+        ]
+    )
     with scratch() as folder:
         keys = ("-o", f"model.name={network}", "-o", f"train.epochs={epochs}")
-        ours = timed(*PADDLECLS, "train", "-c", "animals", options.photos, *keys, "--out", folder / "run")
+        ours = timed(
+            *PADDLECLS, "train", "-c", "animals", options.photos, *keys, "--out", folder / "run"
+        )
         accuracies = [metrics(folder / "run")["accuracy"]]
     peers = [
         timed(python, PEERS / script, options.photos, network, epochs)
-        for python, script in ((sys.executable, "plain_paddle.py"), (options.peers, "plain_torch.py"))
+        for python, script in (
+            (sys.executable, "plain_paddle.py"),
+            (options.peers, "plain_torch.py"),
+        )
     ]
     accuracies += [peer.json["accuracy"] for peer in peers]
     times = (f"{peer.seconds:.0f} s ({peer.seconds / ours.seconds:.1f}×)" for peer in peers)
-    row(network, epochs, f"{ours.seconds:.0f} s", *times, f"{ours.gigabytes:.1f} GB", ", ".join(f"{a:.1%}" for a in accuracies))
+    row(
+        network,
+        epochs,
+        f"{ours.seconds:.0f} s",
+        *times,
+        f"{ours.gigabytes:.1f} GB",
+        ", ".join(f"{a:.1%}" for a in accuracies),
+    )

@@ -9,7 +9,9 @@ from PIL import Image, ImageDraw
 from timing import PADDLECLS, PEERS, header, parser, pictures_in, row, scratch, timed
 
 arguments = parser(__doc__)
-arguments.add_argument("--sets", type=Path, nargs="*", default=[], help="folders in which to plant copies")
+arguments.add_argument(
+    "--sets", type=Path, nargs="*", default=[], help="folders in which to plant copies"
+)
 arguments.add_argument("--speed", type=Path, help="a folder with 100,000 pictures or more under it")
 options = arguments.parse_args()
 chance = random.Random(7)
@@ -17,7 +19,10 @@ chance = random.Random(7)
 
 def copies_in(folder: Path) -> list[set[str]]:
     found = json.loads(timed(*PADDLECLS, "check", folder, "--json").output)
-    return [{Path(file).stem for file in files} for files in found["duplicates"] + found["near_duplicates"]]
+    return [
+        {Path(file).stem for file in files}
+        for files in found["duplicates"] + found["near_duplicates"]
+    ]
 
 
 def plant_copies(paths: list[Path], folder: Path) -> list[int]:
@@ -38,7 +43,9 @@ def fix_camera(background: Path, folder: Path) -> int:
     for x, y in places:
         frame, centre = scene.copy(), (x * scene.width // 15, y * scene.height // 15)
         level = scene.convert("L").getpixel(centre)
-        ImageDraw.Draw(frame).circle(centre, 0.015 * scene.width, (level + (50 if level < 128 else -50),) * 3)
+        ImageDraw.Draw(frame).circle(
+            centre, 0.015 * scene.width, (level + (50 if level < 128 else -50),) * 3
+        )
         frame.save(folder / "ab"[x % 2] / f"{x}-{y}.jpg", quality=85)
     return len(places)
 
@@ -50,12 +57,20 @@ for data in options.sets:
     with scratch() as folder:
         for name in ("planted/a", "planted/b", "fixed/a", "fixed/b"):
             (folder / name).mkdir(parents=True)
-        planted, frames = plant_copies(paths, folder / "planted"), fix_camera(chance.choice(paths), folder / "fixed")
+        planted, frames = (
+            plant_copies(paths, folder / "planted"),
+            fix_camera(chance.choice(paths), folder / "fixed"),
+        )
         sets = copies_in(folder / "planted")
         found = sum(any({str(n), f"{n}-copy"} <= names for names in sets) for n in planted)
         originals = [{name.removesuffix("-copy") for name in names} for names in sets]
         flagged = sum(len(names) for names in originals if len(names) > 1)
-        row(data.name, f"{found}/{len(planted)}", f"{flagged}/{len(paths)}", f"{sum(map(len, copies_in(folder / 'fixed')))}/{frames}")
+        row(
+            data.name,
+            f"{found}/{len(planted)}",
+            f"{flagged}/{len(paths)}",
+            f"{sum(map(len, copies_in(folder / 'fixed')))}/{frames}",
+        )
 
 if options.speed:
     header("files", "ours", "cleanvision")
@@ -67,4 +82,8 @@ if options.speed:
                 (place / f"{number}{path.suffix}").write_bytes(path.read_bytes())
             ours = timed(*PADDLECLS, "check", folder / "files")
             peer = timed(options.peers, PEERS / "cleanvision_check.py", folder / "files")
-        row(f"{count:,}", f"{ours.seconds:.1f} s, {ours.gigabytes:.2f} GB", f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}×)")
+        row(
+            f"{count:,}",
+            f"{ours.seconds:.1f} s, {ours.gigabytes:.2f} GB",
+            f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}×)",
+        )

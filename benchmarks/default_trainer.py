@@ -1,4 +1,4 @@
-"""From a folder to a classifier: ours, an expert's script and fastai. Whole processes, cold cache."""
+"""From a folder to a classifier: ours, an expert's script and fastai. Whole processes."""
 
 import csv
 import sys
@@ -12,9 +12,18 @@ arguments.add_argument("sets", type=Path, nargs="+", help="folders, each with tr
 arguments.add_argument("--no-fastai", action="store_true", help="leave out the slowest peer")
 options = arguments.parse_args()
 
-LOAD_PEERS = "import timm, sklearn.linear_model; timm.create_model('vit_small_patch14_dinov2.lvd142m', True)"
-LOAD_OURS = "import paddlecls.models as m, paddlecls.analysis.report; [*map(m.pretrained_backbone, ['dinov2_small', 'mobilenet_v3'])]"
-speeds: dict[str, list[float]] = {"training, expert": [], "prediction, expert": [], "training, fastai": []}
+LOAD_PEERS = (
+    "import timm, sklearn.linear_model; timm.create_model('vit_small_patch14_dinov2.lvd142m', True)"
+)
+LOAD_OURS = (
+    "import paddlecls.models as m, paddlecls.analysis.report; "
+    "[*map(m.pretrained_backbone, ['dinov2_small', 'mobilenet_v3'])]"
+)
+speeds: dict[str, list[float]] = {
+    "training, expert": [],
+    "prediction, expert": [],
+    "training, fastai": [],
+}
 errors = {"ours": 0, "expert": 0}
 claimed = pictures = 0.0
 
@@ -24,11 +33,19 @@ for data in options.sets:
     warm_up([(options.peers, "-c", LOAD_PEERS), (sys.executable, "-c", LOAD_OURS)])
     with scratch() as folder:
         trained = timed(*PADDLECLS, "train", train, "--out", folder / "run")
-        predicted = timed(*PADDLECLS, "infer", "-m", folder / "run", test, "--csv", folder / "out.csv")
+        predicted = timed(
+            *PADDLECLS, "infer", "-m", folder / "run", test, "--csv", folder / "out.csv"
+        )
         with (folder / "out.csv").open(encoding="utf-8-sig") as table:
-            right = [Path(line["file_name"]).parent.name == line["label"] for line in csv.DictReader(table)]
+            right = [
+                Path(line["file_name"]).parent.name == line["label"]
+                for line in csv.DictReader(table)
+            ]
         reported = metrics(folder / "run")
-        expert = [timed(options.peers, PEERS / "expert.py", *each, folder / "head.npz") for each in (("train", train), ("predict", test))]
+        expert = [
+            timed(options.peers, PEERS / "expert.py", *each, folder / "head.npz")
+            for each in (("train", train), ("predict", test))
+        ]
     count = len(right)
     errors["ours"] += count - sum(right)
     errors["expert"] += expert[1].json["errors"]
@@ -45,9 +62,16 @@ for data in options.sets:
         data.name,
         f"{reported['count']} + {count}",
         f"{sum(right) / count:.1%}, {trained.seconds:.1f} s, {predicted.seconds:.1f} s",
-        f"{1 - expert[1].json['errors'] / count:.1%}, {expert[0].seconds:.1f} s, {expert[1].seconds:.1f} s",
+        f"{1 - expert[1].json['errors'] / count:.1%}, {expert[0].seconds:.1f} s, "
+        f"{expert[1].seconds:.1f} s",
         fastai,
         f"{reported['accuracy']:.1%}",
     )
-print("\nTimes faster (geometric means):", {name: round(geometric_mean(r), 2) for name, r in speeds.items() if r})
-print(f"Errors: {errors}. Pooled, training reported {claimed / pictures:.1%} and the tests gave {1 - errors['ours'] / pictures:.1%}.")
+print(
+    "\nTimes faster (geometric means):",
+    {name: round(geometric_mean(r), 2) for name, r in speeds.items() if r},
+)
+print(
+    f"Errors: {errors}. Pooled, training reported {claimed / pictures:.1%} and the "
+    f"tests gave {1 - errors['ours'] / pictures:.1%}."
+)

@@ -22,13 +22,32 @@ def draw(folder: Path, count: int) -> None:
 
 arguments = parser(__doc__, with_peers=False)
 arguments.add_argument("counts", type=int, nargs="+", help="numbers of pictures")
-arguments.add_argument("--size", type=int, default=224, help="data.size; a small one shortens only the backbones' share")
+arguments.add_argument(
+    "--size",
+    type=int,
+    default=224,
+    help="data.size; a small one shortens only the backbones' share",
+)
 options = arguments.parse_args()
 
 header("pictures", "time", "peak memory", "report.html", "out-of-fold accuracy")
 for count in options.counts:
     with scratch() as folder:
         draw(folder / "drawn", count)
-        run = timed(*PADDLECLS, "train", folder / "drawn", "-o", f"data.size={options.size}", "--out", folder / "run")
+        run = timed(
+            *PADDLECLS,
+            "train",
+            folder / "drawn",
+            "-o",
+            f"data.size={options.size}",
+            "--out",
+            folder / "run",
+        )
         report = (folder / "run" / "report.html").stat().st_size
-        row(f"{count:,}", f"{run.seconds:.0f} s", f"{run.gigabytes:.1f} GB", f"{report / 1e6:.1f} MB", f"{metrics(folder / 'run')['accuracy']:.1%}")
+        row(
+            f"{count:,}",
+            f"{run.seconds:.0f} s",
+            f"{run.gigabytes:.1f} GB",
+            f"{report / 1e6:.1f} MB",
+            f"{metrics(folder / 'run')['accuracy']:.1%}",
+        )

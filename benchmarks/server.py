@@ -34,7 +34,9 @@ def client(seed: int) -> tuple[int, int, int]:
         content = path.read_bytes()
         head = b'--edge\r\nContent-Disposition: form-data; name="files"; filename="a.jpg"\r\n\r\n'
         body = head + (content[: len(content) // 2] if is_bad else content) + b"\r\n--edge--\r\n"
-        connection.request("POST", "/predict", body, {"Content-Type": "multipart/form-data; boundary=edge"})
+        connection.request(
+            "POST", "/predict", body, {"Content-Type": "multipart/form-data; boundary=edge"}
+        )
         response = connection.getresponse()
         answer = json.loads(response.read())
         if is_bad and response.status == 422:
@@ -47,10 +49,15 @@ def client(seed: int) -> tuple[int, int, int]:
 
 
 def is_same(answer: dict, wanted: dict) -> bool:
-    return answer["label"] == wanted["label"] and abs(answer["probability"] - wanted["probability"]) < 1e-3
+    return (
+        answer["label"] == wanted["label"]
+        and abs(answer["probability"] - wanted["probability"]) < 1e-3
+    )
 
 
-server = subprocess.Popen([*PADDLECLS, "serve", "-m", options.model, "--port", "0"], stderr=subprocess.PIPE, text=True)
+server = subprocess.Popen(
+    [*PADDLECLS, "serve", "-m", options.model, "--port", "0"], stderr=subprocess.PIPE, text=True
+)
 try:
     port = int(re.search(r"127\.0\.0\.1:(\d+)", server.stderr.readline())[1])
     end, memory = time.monotonic() + options.seconds, []
@@ -64,4 +71,11 @@ finally:
     server.terminate()
 rate = good / options.seconds
 header("photos", "bad uploads", "wrong answers", "photos a second", "infer", "GB at each quarter")
-row(good, bad, wrong, f"{rate:.0f} ({rate / infer_rate:.0%} of infer)", f"{infer_rate:.0f}", ", ".join(memory))
+row(
+    good,
+    bad,
+    wrong,
+    f"{rate:.0f} ({rate / infer_rate:.0%} of infer)",
+    f"{infer_rate:.0f}",
+    ", ".join(memory),
+)

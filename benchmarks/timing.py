@@ -40,7 +40,11 @@ def timed(*command: object) -> Timed:
         errors.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
-        return Timed(seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), output.read().decode())
+        return Timed(
+            seconds,
+            usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6),
+            output.read().decode(),
+        )
 
 
 @contextmanager
@@ -55,7 +59,9 @@ def parser(description: str | None, with_peers: bool = True) -> argparse.Argumen
     """Start a benchmark's command line."""
     arguments = argparse.ArgumentParser(description=description)
     if with_peers:
-        arguments.add_argument("--peers", required=True, help="the Python that has peers/requirements.txt")
+        arguments.add_argument(
+            "--peers", required=True, help="the Python that has peers/requirements.txt"
+        )
     return arguments
 
 
@@ -66,7 +72,9 @@ def metrics(run: Path) -> Any:
 
 def pictures_in(folder: Path) -> list[Path]:
     """List the JPEG and PNG files under a folder."""
-    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    return sorted(
+        path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png")
+    )
 
 
 def header(*cells: str) -> None:

@@ -12,7 +12,14 @@ from timing import PADDLECLS, header, metrics, parser, row
 SPECIAL_ROWS = {
     "dogs_cats_resnet34_frozen": ("-c", "dogs_cats_resnet34", "-o", "model.freeze=true"),
     "dogs_cats_joined_frozen": ("-c", "dogs_cats_joined", "-o", "model.freeze=true"),
-    "animals_scratch": ("-c", "scratch", "-o", "data.split=tutorial", "-o", "data.keep_together=[]"),
+    "animals_scratch": (
+        "-c",
+        "scratch",
+        "-o",
+        "data.split=tutorial",
+        "-o",
+        "data.keep_together=[]",
+    ),
 }
 
 
@@ -24,19 +31,30 @@ def run(name: str, folder: Path, *arguments: object) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
         try:
-            subprocess.run([*PADDLECLS, "train", *map(str, arguments), "--out", folder, "--resume"], stdout=sys.stderr, check=True)
+            subprocess.run(
+                [*PADDLECLS, "train", *map(str, arguments), "--out", folder, "--resume"],
+                stdout=sys.stderr,
+                check=True,
+            )
         finally:
             seconds += time.perf_counter() - start
             clock.write_text(json.dumps(seconds), encoding="utf-8")
     figures = metrics(folder)
     low, high = figures["accuracy_interval"]
-    row(name, f"{figures['accuracy']:.2%} ({low:.1%}–{high:.1%})", f"{figures['count']:,} {figures['basis']}", f"{seconds:.0f} s")
+    row(
+        name,
+        f"{figures['accuracy']:.2%} ({low:.1%}–{high:.1%})",
+        f"{figures['count']:,} {figures['basis']}",
+        f"{seconds:.0f} s",
+    )
 
 
 arguments = parser(__doc__, with_peers=False)
 arguments.add_argument("row", help=f"a recipe's name, or one of {', '.join(SPECIAL_ROWS)}")
 arguments.add_argument("source", help="the pictures")
-arguments.add_argument("--default", action="store_true", help="also run plain `paddlecls train` on the same split")
+arguments.add_argument(
+    "--default", action="store_true", help="also run plain `paddlecls train` on the same split"
+)
 arguments.add_argument("--runs", type=Path, default=Path("runs/tutorials"))
 options = arguments.parse_args()
 
@@ -46,4 +64,8 @@ run(options.row, folder, *SPECIAL_ROWS.get(options.row, ("-c", options.row)), op
 if options.default:
     # The source's own test pictures if it has them, and else the lists that the recipe wrote.
     has_test = metrics(folder)["basis"] == "test pictures"
-    run("paddlecls train", options.runs / f"{options.row}-default", options.source if has_test else folder / "train.txt")
+    run(
+        "paddlecls train",
+        options.runs / f"{options.row}-default",
+        options.source if has_test else folder / "train.txt",
+    )

@@ -4,6 +4,7 @@ data:
 model:
   name: dinov2_small
   freeze: 0.6
+  init: zero
 augment:
   crop: 0.6
   flip: true
@@ -11,8 +12,8 @@ augment:
 train:
   method: gradient
   optimizer: adamw
-  learning_rate: 0.002
-  backbone_rate: 0.03
+  learning_rate: 0.001
+  backbone_rate: 0.04
   weight_decay: 0.05
   schedule: cosine
   warmup: 0.1

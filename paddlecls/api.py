@@ -1,15 +1,16 @@
 """The Python API. The command line is words around these."""
 
 import os
-from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paddlecls.config import NAMED_SOURCES, SAMPLE_SOURCE, Config, load_recipe, recipe_name
+from paddlecls.config import Config, load_recipe, recipe_name
 from paddlecls.config.recipes import Overrides, parse_overrides
 from paddlecls.console import notice
 from paddlecls.data.audit import Audit, audit
 from paddlecls.data.copies import find_copies
+from paddlecls.data.imageset import part_named
 from paddlecls.data.memory import IN_MEMORY
 from paddlecls.data.sources import read_source
 from paddlecls.data.survey import survey
@@ -45,7 +46,7 @@ def train(
         changes["data.source"] = source if is_path else IN_MEMORY
     recipe = load_recipe(config, changes)
     name = recipe_name(config) if config else _source_name(recipe)
-    images = lambda: read_source(recipe.data, None if is_path else source, labels)  # noqa: E731
+    images = partial(read_source, recipe.data, None if is_path else source, labels)
     return run_training(images, _with_absolute_source(recipe), name, folder, resume)
 
 
@@ -63,10 +64,12 @@ def check(source: Any, labels: Any = None, *, overrides: Overrides = ()) -> Audi
 
 
 def export(model: Classifier | PathLike, out: PathLike, format: str = "onnx") -> Path:
-    """Write the model into the new folder `out` as 'paddle', 'onnx' or 'pdparams', and verify it."""
+    """Write into the new folder `out` as 'paddle', 'onnx' or 'pdparams', and verify it."""
     from paddlecls.deploy.export import export_model
 
-    return export_model(model if isinstance(model, Classifier) else load(model, "cpu"), format, Path(out))
+    return export_model(
+        model if isinstance(model, Classifier) else load(model, "cpu"), format, Path(out)
+    )
 
 
 def _source_name(recipe: Config) -> str:
@@ -74,7 +77,8 @@ def _source_name(recipe: Config) -> str:
     if source == IN_MEMORY:
         return "python"
     path = Path(os.path.abspath(source))
-    return path.name if path.is_dir() else path.name.partition(".")[0]
+    name = path.name if path.is_dir() else path.name.partition(".")[0]
+    return name if part_named(name) is None else path.parent.name  # photos/train is filed as photos
 
 
 def _with_absolute_source(recipe: Config) -> Config:
@@ -82,4 +86,6 @@ def _with_absolute_source(recipe: Config) -> Config:
     source = recipe.data.source
     if source is None or not os.path.exists(source):
         return recipe
-    return recipe.model_copy(update={"data": recipe.data.model_copy(update={"source": os.path.abspath(source)})})
+    return recipe.model_copy(
+        update={"data": recipe.data.model_copy(update={"source": os.path.abspath(source)})}
+    )

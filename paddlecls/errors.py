@@ -17,11 +17,15 @@ class PictureError(InputError):
         self.reason = reason
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """Return a sentence that names the nearest of `choices`, or else lists them."""
     choices = list(choices)
     nearest = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {some(choices, 20)}."
+    return (
+        f"Did you mean '{nearest[0]}'?"
+        if nearest
+        else otherwise or f"Choose from: {some(choices, 20)}."
+    )
 
 
 def some(names: Iterable[object], limit: int = 3) -> str:

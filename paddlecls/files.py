@@ -89,8 +89,14 @@ def new_folder(wanted: Path) -> Path:
 
 def safe_name(name: str) -> str:
     """Return a folder name for any text. What a file system would obey or refuse becomes %XX."""
-    escaped = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", name)
-    return f"{escaped}_" if not escaped or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", escaped) else escaped
+    escaped = re.sub(
+        r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", name
+    )
+    return (
+        f"{escaped}_"
+        if not escaped or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", escaped)
+        else escaped
+    )
 
 
 def file_digest(path: Path, algorithm: str) -> str:

@@ -17,7 +17,9 @@ _FILE = "model.safetensors"
 def weights_file(name: str) -> Path:
     """Return the published weights of a backbone, downloading them the first time."""
     if name not in PRETRAINED:
-        raise InputError(f"There are no pretrained weights for '{name}'. {suggest(name, PRETRAINED)}")
+        raise InputError(
+            f"There are no pretrained weights for '{name}'. {suggest(name, PRETRAINED)}"
+        )
     carried = os.environ.get("PADDLECLS_WEIGHTS")
     if carried and (path := Path(carried) / f"{name}.safetensors").is_file():
         return path

@@ -18,7 +18,9 @@ from paddlecls.training.preparing import prepare, trainable
 from paddlecls.training.resuming import check_same_data, run_to_resume
 
 
-def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: Path | None, resume: bool) -> Classifier:
+def run_training(
+    read: Callable[[], ImageSet], config: Config, name: str, out: Path | None, resume: bool
+) -> Classifier:
     """Train, and return the saved model. Of several processes, all but the first exit here."""
     run = run_to_resume(name, out, config) if resume else None
     if not run and team.is_leader():
@@ -28,7 +30,9 @@ def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: P
     images = trainable(images, config)
     device = use_device(config.device)
     where = f"cpu, {count(cores(), 'thread')}" if device == "cpu" else device
-    notice(f"Device: {where}" + (f", in each of {team.size()} processes." if team.size() > 1 else "."))
+    notice(
+        f"Device: {where}" + (f", in each of {team.size()} processes." if team.size() > 1 else ".")
+    )
     data = prepare(images, config)
     if run:
         check_same_data(run, data)
@@ -43,7 +47,9 @@ def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: P
     from paddlecls.training.probing import ProbeTrainer
 
     # Whatever can refuse the recipe comes before the run's folder, so that a refusal leaves none.
-    trainer = ProbeTrainer(data, config).train() if config.uses_probe else GradientTrainer(data, config)
+    trainer = (
+        ProbeTrainer(data, config).train() if config.uses_probe else GradientTrainer(data, config)
+    )
     if not team.is_leader():
         if isinstance(trainer, GradientTrainer):
             trainer.train(run.folder if run else None, lambda _: None)
@@ -53,7 +59,11 @@ def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: P
     write_lists(data.images, run.folder, config.seed)
     with open_board(run.folder / "visualdl") as board:
         notice(f"Run: {run.folder}. To see it in VisualDL: {view_command(run.folder / 'visualdl')}")
-        trained = trainer.train(run.folder, board.add_epoch) if isinstance(trainer, GradientTrainer) else trainer
+        trained = (
+            trainer.train(run.folder, board.add_epoch)
+            if isinstance(trainer, GradientTrainer)
+            else trainer
+        )
         finished = finish(data, trained, config, run.folder / MODEL_FILE)
         figures = {"model": finished.model.title, "data": images.name, "count": 0, "accuracy": None}
         if finished.evaluation:
@@ -61,6 +71,12 @@ def run_training(read: Callable[[], ImageSet], config: Config, name: str, out: P
             describe_run(run.folder, data, trained, finished, config, board)
             figures = finished.evaluation.as_dict()
         else:
-            notice("No picture could be held out, so the model can't be scored. Each class needs two pictures from different groups.")
-    write_json(run.folder / "metrics.json", {**figures, "history": trained.history, "candidates": trained.candidates})
+            notice(
+                "No picture could be held out, so the model can't be scored. "
+                "Each class needs two pictures from different groups."
+            )
+    write_json(
+        run.folder / "metrics.json",
+        {**figures, "history": trained.history, "candidates": trained.candidates},
+    )
     return finished.model

@@ -106,7 +106,9 @@ def mkl_cpu_type(cpuinfo: str) -> str | None:
 
 
 def _installed_wheels() -> dict[str, str]:
-    return {wheel: found.version for wheel in _WHEELS for found in metadata.distributions(name=wheel)}
+    return {
+        wheel: found.version for wheel in _WHEELS for found in metadata.distributions(name=wheel)
+    }
 
 
 def _cpu_description() -> str:

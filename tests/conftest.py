@@ -11,7 +11,12 @@ from paddlecls.cli import main
 from tests.helpers import HOSTILE_CLASSES, QUICK, ROOT, make_classes, make_files
 
 settings.register_profile(
-    "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -38,7 +43,11 @@ class Result(NamedTuple):
 
     def refuses(self, *words):
         last = self.err.splitlines()[-1]
-        return self.status != 0 and last.startswith("paddlecls: ") and all(word in last for word in words)
+        return (
+            self.status != 0
+            and last.startswith("paddlecls: ")
+            and all(word in last for word in words)
+        )
 
 
 @pytest.fixture
@@ -58,7 +67,9 @@ def no_report(monkeypatch):
 
 @pytest.fixture(scope="session")
 def photos(tmp_path_factory):
-    return make_classes(tmp_path_factory.mktemp("data") / "照片 café", {"red": 16, "green": 16, "blue": 16})
+    return make_classes(
+        tmp_path_factory.mktemp("data") / "照片 café", {"red": 16, "green": 16, "blue": 16}
+    )
 
 
 @pytest.fixture(scope="session")
@@ -72,7 +83,12 @@ def new_photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_model(photos, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "模型 one"
-    return paddlecls.train(photos, config="animals", overrides={**QUICK, "train.epochs": 12, "train.learning_rate": 0.01}, out=out)
+    return paddlecls.train(
+        photos,
+        config="animals",
+        overrides={**QUICK, "train.epochs": 12, "train.learning_rate": 0.01},
+        out=out,
+    )
 
 
 @pytest.fixture(scope="session")
@@ -82,19 +98,30 @@ def default_model(tmp_path_factory):
     paths = sorted(root.glob("*/*"))
     labels = [HOSTILE_CLASSES["abc".index(path.parent.name)] for path in paths]
     labels[0] = HOSTILE_CLASSES[1]
-    overrides = {"train.effort": "low", "decision.recall": {HOSTILE_CLASSES[2]: 0.7, HOSTILE_CLASSES[0]: 0.99}}
-    return paddlecls.train(paths, labels, overrides=overrides, out=tmp_path_factory.mktemp("runs") / "default")
+    overrides = {
+        "train.effort": "low",
+        "decision.recall": {HOSTILE_CLASSES[2]: 0.7, HOSTILE_CLASSES[0]: 0.99},
+    }
+    return paddlecls.train(
+        paths, labels, overrides=overrides, out=tmp_path_factory.mktemp("runs") / "default"
+    )
 
 
 @pytest.fixture(scope="session")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    chromium = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
     if not chromium:
         pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking", "--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
+        )
 
 
 @pytest.fixture
@@ -103,7 +130,9 @@ def page(browser):
     page = browser.new_page()
     page.requests, page.problems = [], []
     page.on("request", lambda request: page.requests.append(request.url))
-    page.on("console", lambda message: message.type == "error" and page.problems.append(message.text))
+    page.on(
+        "console", lambda message: message.type == "error" and page.problems.append(message.text)
+    )
     page.on("pageerror", lambda error: page.problems.append(str(error)))
     page.on("dialog", lambda dialog: (page.problems.append("a dialog opened"), dialog.dismiss()))
     yield page

@@ -50,7 +50,9 @@ def make_classes(root, sizes):
 def rows(images):
     """A set as sorted (file name, class, side)."""
     triples = zip(images.names, images.labels, images.parts, strict=True)
-    return sorted((Path(name).name, images.classes[label], int(part)) for name, label, part in triples)
+    return sorted(
+        (Path(name).name, images.classes[label], int(part)) for name, label, part in triples
+    )
 
 
 def probabilities(model, pictures):

@@ -8,4 +8,6 @@ import sys
 from cleanvision import Imagelab
 
 if __name__ == "__main__":
-    Imagelab(sys.argv[1], verbose=False).find_issues({"exact_duplicates": {}, "near_duplicates": {}, "odd_size": {}}, verbose=False)
+    Imagelab(sys.argv[1], verbose=False).find_issues(
+        {"exact_duplicates": {}, "near_duplicates": {}, "odd_size": {}}, verbose=False
+    )

@@ -17,8 +17,12 @@ from torchvision import transforms
 command, folder, head_file = sys.argv[1:]
 paths = sorted(Path(folder).glob("*/*"))
 labels = np.array([path.parent.name for path in paths])
-backbone = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval()
-prepare = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+backbone = timm.create_model(
+    "vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224
+).eval()
+prepare = transforms.Compose(
+    [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+)
 chunks = []
 with torch.inference_mode():
     for start in range(0, len(paths), 8):
@@ -34,5 +38,7 @@ if command == "train":
 else:
     head = np.load(head_file)
     scores = features @ head["weight"].T + head["bias"]
-    guesses = head["classes"][scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)]
+    guesses = head["classes"][
+        scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)
+    ]
     print(json.dumps({"errors": int((guesses != labels).sum())}))

@@ -13,7 +13,9 @@ from paddle.vision import transforms
 from PIL import Image
 from small_networks import MEAN, STD, build, one_in_eight
 
-PREPARE = transforms.Compose([transforms.Resize((64, 64)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+PREPARE = transforms.Compose(
+    [transforms.Resize((64, 64)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+)
 
 
 class Photos(paddle.io.Dataset):

@@ -14,7 +14,9 @@ from small_networks import MEAN, STD, build, one_in_eight
 
 
 def tensors(rows: list[tuple[Path, int]]) -> tuple[torch.Tensor, torch.Tensor]:
-    pixels = np.stack([Image.open(path).convert("RGB").resize((64, 64), Image.BILINEAR) for path, _ in rows])
+    pixels = np.stack(
+        [Image.open(path).convert("RGB").resize((64, 64), Image.BILINEAR) for path, _ in rows]
+    )
     inputs = torch.tensor((pixels / 255 - MEAN) / STD, dtype=torch.float32)
     return inputs.permute(0, 3, 1, 2).contiguous(), torch.tensor([label for _, label in rows])
 
@@ -31,4 +33,6 @@ for _ in range(int(sys.argv[3])):
         optimizer.step()
 inputs, labels = tensors(held_out)
 with torch.no_grad():
-    print(json.dumps({"accuracy": (network.eval()(inputs).argmax(1) == labels).float().mean().item()}))
+    print(
+        json.dumps({"accuracy": (network.eval()(inputs).argmax(1) == labels).float().mean().item()})
+    )

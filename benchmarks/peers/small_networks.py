@@ -21,7 +21,9 @@ def build(framework: Any, name: str, classes: int) -> Any:
     """Build a network from the `paddle` or the `torch` module's own layers."""
     nn = framework.nn
     base, suffix = (nn.Layer, "2D") if framework.__name__ == "paddle" else (nn.Module, "2d")
-    conv, norm, pool, drop = (getattr(nn, kind + suffix) for kind in ("Conv", "BatchNorm", "MaxPool", "Dropout"))
+    conv, norm, pool, drop = (
+        getattr(nn, kind + suffix) for kind in ("Conv", "BatchNorm", "MaxPool", "Dropout")
+    )
     dense = name == "dense_cnn"
 
     def block(inputs: int, outputs: int, kernel: int, end: Any) -> Any:
@@ -36,7 +38,9 @@ def build(framework: Any, name: str, classes: int) -> Any:
             self.up = nn.Upsample((64, 64))
             if name == "multi_scale_fusion":
                 self.branch = nn.Sequential(block(3, 16, 3, pool(2)), block(16, 32, 3, pool(2)))
-            self.head = nn.Sequential(nn.Linear(_WIDTHS[name], 64), nn.ReLU(), nn.Dropout(0.2), nn.Linear(64, classes))
+            self.head = nn.Sequential(
+                nn.Linear(_WIDTHS[name], 64), nn.ReLU(), nn.Dropout(0.2), nn.Linear(64, classes)
+            )
 
         def forward(self, x: Any) -> Any:
             seen = x

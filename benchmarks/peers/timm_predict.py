@@ -14,7 +14,9 @@ from PIL import Image
 from small_networks import MEAN, STD
 from torchvision import transforms
 
-PREPARE = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+PREPARE = transforms.Compose(
+    [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+)
 
 
 class Files(torch.utils.data.Dataset):
@@ -30,8 +32,12 @@ class Files(torch.utils.data.Dataset):
 
 if __name__ == "__main__":
     files = Files(sys.argv[2])
-    network = timm.create_model(sys.argv[1], pretrained=True).eval().to(memory_format=torch.channels_last)
-    loader = torch.utils.data.DataLoader(files, batch_size=16, num_workers=os.cpu_count() if len(files) > 1 else 0)
+    network = (
+        timm.create_model(sys.argv[1], pretrained=True).eval().to(memory_format=torch.channels_last)
+    )
+    loader = torch.utils.data.DataLoader(
+        files, batch_size=16, num_workers=os.cpu_count() if len(files) > 1 else 0
+    )
     with open(sys.argv[3], "w", encoding="utf-8", newline="") as table, torch.inference_mode():
         for paths, inputs in loader:
             scores, labels = network(inputs.to(memory_format=torch.channels_last)).softmax(1).max(1)

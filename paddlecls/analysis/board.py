@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,19 +39,24 @@ class Board:
         self._writer.flush()
 
     def add_results(self, findings: "Findings", plots: dict[str, Path], config: Config) -> None:
-        """Add the final figures, the confusion matrix, mistakes, embeddings and hyper-parameters."""
+        """Add the figures, confusion matrix, mistakes, embeddings and hyper-parameters."""
         writer, evaluation = self._writer, findings.evaluation
         figures = {"final/accuracy": evaluation.accuracy, "final/loss": evaluation.loss}
         for tag, value in figures.items():
             writer.add_scalar(tag, value, 0)
         # add_hparams fails on a bool.
-        settings = {key: value if type(value) in (int, float) else str(value) for key, value in config.flattened().items()}
+        settings = {
+            key: value if type(value) in (int, float) else str(value)
+            for key, value in config.flattened().items()
+        }
         writer.add_hparams(settings, list(figures))
         for name in plots.keys() & {"confusion", "mistakes"}:
             with Image.open(plots[name]) as plot:
                 writer.add_image(f"final/{name}", np.asarray(plot.convert("RGB")), 0)
         labels, points = findings.feature_map
-        writer.add_embeddings("features", mat=points, metadata=[findings.model.classes[at] for at in labels])
+        writer.add_embeddings(
+            "features", mat=points, metadata=[findings.model.classes[at] for at in labels]
+        )
 
 
 @contextmanager
@@ -65,5 +70,14 @@ def open_board(folder: Path) -> Iterator[Board]:
 
 def view_command(folder: Path) -> str:
     """Return the command that shows the log, on this machine only and with no telemetry."""
-    words = ["visualdl", "--logdir", str(folder), "--host", "127.0.0.1", "--language", "en", "--disable-telemetry"]
+    words = [
+        "visualdl",
+        "--logdir",
+        str(folder),
+        "--host",
+        "127.0.0.1",
+        "--language",
+        "en",
+        "--disable-telemetry",
+    ]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

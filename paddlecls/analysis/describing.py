@@ -24,7 +24,14 @@ if TYPE_CHECKING:
 _MOST_MAPPED = 400
 
 
-def describe_run(folder: Path, data: "Prepared", trained: "Trained", finished: "Finished", config: Config, board: "Board") -> None:
+def describe_run(
+    folder: Path,
+    data: "Prepared",
+    trained: "Trained",
+    finished: "Finished",
+    config: Config,
+    board: "Board",
+) -> None:
     """Write a run's report and plots, and finish its VisualDL log."""
     assert finished.evaluation and finished.honest
     images = data.images
@@ -45,11 +52,18 @@ def describe_run(folder: Path, data: "Prepared", trained: "Trained", finished: "
     board.add_results(findings, write_report(folder, findings), config)
 
 
-def describe_evaluation(folder: Path, evaluated: Evaluated, model: Classifier, heat_maps: bool) -> None:
+def describe_evaluation(
+    folder: Path, evaluated: Evaluated, model: Classifier, heat_maps: bool
+) -> None:
     """Write the report of an evaluation on new pictures."""
     evaluation, pictures, audit = evaluated
     mapped = spread_sample(evaluation.scored.labels, _MOST_MAPPED // 2)
-    pixels = np.stack(list(ordered_map(model.card.preprocess.pixels, [pictures[row] for row in mapped])))
+    pixels = np.stack(
+        list(ordered_map(model.card.preprocess.pixels, [pictures[row] for row in mapped]))
+    )
     feature_map = FeatureMap.of(evaluation.scored.labels[mapped], model.outputs(pixels).features)
     by_name = {picture.name: picture for picture in pictures}
-    write_report(folder, Findings(model, evaluation, evaluation.scored, by_name, audit, feature_map, heat_maps))
+    write_report(
+        folder,
+        Findings(model, evaluation, evaluation.scored, by_name, audit, feature_map, heat_maps),
+    )

@@ -14,7 +14,6 @@ from paddlecls.config import Config
 from paddlecls.data.audit import Audit
 from paddlecls.data.decoding import Picture
 from paddlecls.data.splitting import spread_sample
-from paddlecls.errors import PictureError
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.explain import heat_map
 from paddlecls.metrics.evaluation import Evaluation
@@ -46,7 +45,10 @@ class Findings:
     @property
     def caption(self) -> str:
         """Two lines that name the model and the data."""
-        return f"Model: {self.evaluation.model}\nData: {self.evaluation.data} ({self.evaluation.basis})"
+        return (
+            f"Model: {self.evaluation.model}\nData: "
+            f"{self.evaluation.data} ({self.evaluation.basis})"
+        )
 
     @cached_property
     def matrix_classes(self) -> list[int]:
@@ -59,7 +61,9 @@ class Findings:
     def matrix(self) -> np.ndarray:
         """The confusion matrix among `matrix_classes`."""
         counts = {(a, b): n for a, b, n in self.evaluation.confusions}
-        return np.array([[counts.get((a, b), 0) for b in self.matrix_classes] for a in self.matrix_classes])
+        return np.array(
+            [[counts.get((a, b), 0) for b in self.matrix_classes] for a in self.matrix_classes]
+        )
 
     @cached_property
     def heat_maps(self) -> list[Shown]:
@@ -67,7 +71,10 @@ class Findings:
         scored = self.evaluation.scored
         rows = scored.mistakes()[: _MOST_HEAT_MAPS if self.wants_heat_maps else 0]
         maps = (heat_map(self.model, self.pictures[scored.names[row]], 2 * SIDE) for row in rows)
-        return [each._replace(image=image) for each, image in zip(self.shown(scored, rows), maps, strict=True)]
+        return [
+            each._replace(image=image)
+            for each, image in zip(self.shown(scored, rows), maps, strict=True)
+        ]
 
     def samples(self, count: int) -> list[Shown]:
         """Return pictures from every class in turn."""
@@ -77,12 +84,17 @@ class Findings:
     def shown(self, scored: Scored, rows: np.ndarray) -> list[Shown]:
         """Return those rows with their pictures."""
         new = [name for row in rows if (name := scored.names[row]) not in self._thumbnails]
-        self._thumbnails.update(zip(new, ordered_map(thumbnail, [self.pictures[name] for name in new]), strict=True))
+        self._thumbnails.update(
+            zip(new, ordered_map(thumbnail, [self.pictures[name] for name in new]), strict=True)
+        )
         return [
             Shown(
                 self._thumbnails[scored.names[row]],
                 self.short(scored.names[row]),
-                [(scored.classes[i], float(p)) for i, p in zip(scored.top_ids[row], scored.top_scores[row], strict=True)],
+                [
+                    (scored.classes[i], float(p))
+                    for i, p in zip(scored.top_ids[row], scored.top_scores[row], strict=True)
+                ],
                 scored.classes[scored.labels[row]],
                 bool(scored.unfamiliar[row]),
             )

@@ -36,7 +36,10 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"inline": _inline, "percent": lambda share: "–" if share is None else f"{share:.1%}"}
+    pages.filters |= {
+        "inline": _inline,
+        "percent": lambda share: "–" if share is None else f"{share:.1%}",
+    }
     classes, cells = findings.evaluation.by_class, _cells(findings)
     weakest_first = sorted(range(len(classes)), key=lambda at: classes[at].recall.value or 0)
     page = pages.get_template("report.html").render(
@@ -46,14 +49,20 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         steps=advice.next_steps(findings),
         plots=plots,
         cells=cells,
-        open_cell=next((c[:2] for c in findings.evaluation.confusions if c[0] != c[1]), next(iter(cells), None)),
+        open_cell=next(
+            (c[:2] for c in findings.evaluation.confusions if c[0] != c[1]), next(iter(cells), None)
+        ),
         class_rows=weakest_first[:_MOST_CLASS_ROWS],
         mistakes=findings.shown(scored, scored.mistakes()[:MOST_LISTED]),
         suspects=findings.shown(findings.honest, findings.honest.suspects()[:MOST_LISTED]),
         samples=findings.samples(25),
         recipe=dump_recipe(findings.config) if findings.config else None,
         versions={"paddlecls": __version__, "Python": platform.python_version()}
-        | {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)},
+        | {
+            name: found.version
+            for name in _LIBRARIES
+            for found in metadata.distributions(name=name)
+        },
         today=date.today().isoformat(),
     )
     write_text(folder / "report.html", page.encode("utf-8", "replace").decode())
@@ -63,13 +72,20 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
 def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
     folder.mkdir(exist_ok=True)
     evaluation, caption, classes = findings.evaluation, findings.caption, findings.model.classes
-    galleries.draw_samples(folder / "samples.png", [(s.image, s.truth or "") for s in findings.samples(25)], caption)
+    galleries.draw_samples(
+        folder / "samples.png", [(s.image, s.truth or "") for s in findings.samples(25)], caption
+    )
     galleries.draw_predictions(folder / "predictions.png", findings.samples(12), caption)
     if mistakes := findings.shown(evaluation.scored, evaluation.scored.mistakes()[:9]):
         galleries.draw_predictions(folder / "mistakes.png", mistakes, caption)
     if findings.history:
         charts.draw_curves(folder / "curves.png", findings.history, caption)
-    charts.draw_confusion(folder / "confusion.png", [classes[at] for at in findings.matrix_classes], findings.matrix, caption)
+    charts.draw_confusion(
+        folder / "confusion.png",
+        [classes[at] for at in findings.matrix_classes],
+        findings.matrix,
+        caption,
+    )
     charts.draw_calibration(folder / "calibration.png", evaluation.calibration, caption)
     charts.draw_feature_map(folder / "features.png", findings.feature_map, classes, caption)
     return {path.stem: path for path in folder.glob("*.png")}
@@ -77,10 +93,22 @@ def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
 
 def _write_suspects(path: Path, findings: Findings) -> None:
     scored = findings.honest
-    with spreadsheet(path, ("rank", "file_name", "label", "label_probability", "suggested", "suggested_probability")) as write:
+    with spreadsheet(
+        path,
+        ("rank", "file_name", "label", "label_probability", "suggested", "suggested_probability"),
+    ) as write:
         for rank, row in enumerate(scored.suspects(), 1):
             own, best = scored.classes[scored.labels[row]], scored.classes[scored.predicted[row]]
-            write((rank, scored.names[row], own, f"{scored.label_scores[row]:.6f}", best, f"{scored.top_scores[row, 0]:.6f}"))
+            write(
+                (
+                    rank,
+                    scored.names[row],
+                    own,
+                    f"{scored.label_scores[row]:.6f}",
+                    best,
+                    f"{scored.top_scores[row, 0]:.6f}",
+                )
+            )
 
 
 def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:
@@ -90,7 +118,10 @@ def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:
     each = int(np.clip(_PICTURES_IN_ALL_CELLS // max(1, len(filled)), 1, _MOST_IN_A_CELL))
     surest = np.argsort(-scored.top_scores[:, 0], kind="stable")
     labels, guesses = scored.labels[surest], scored.predicted[surest]
-    return {(a, b): findings.shown(scored, surest[(labels == a) & (guesses == b)][:each]) for a, b in filled}
+    return {
+        (a, b): findings.shown(scored, surest[(labels == a) & (guesses == b)][:each])
+        for a, b in filled
+    }
 
 
 def _inline(picture: Any) -> str:

@@ -36,7 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         notice(f"paddlecls: {error}")
     except OSError as error:
-        notice(f"paddlecls: {error.filename or 'a file'}: {error.strerror or error}. Check the path, its permissions and the free disk space.")
+        notice(
+            f"paddlecls: {error.filename or 'a file'}: {error.strerror or error}. "
+            "Check the path, its permissions and the free disk space."
+        )
     except MemoryError:
         notice("paddlecls: out of memory. Lower train.batch_size or data.size.")
     return 1

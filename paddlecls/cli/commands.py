@@ -15,12 +15,27 @@ from paddlecls.inference.runs import Run, check_vacant, results_folder
 from paddlecls.inference.storage import find_model
 
 # These say how to read new pictures. Any other key given with -c picks among the recipe's runs.
-_READING_KEYS = {"device", "data.source", "data.encoding", "data.label_column", "data.class_level", "data.group", "data.keep_together", "report.heat_maps"}
+_READING_KEYS = {
+    "device",
+    "data.source",
+    "data.encoding",
+    "data.label_column",
+    "data.class_level",
+    "data.group",
+    "data.keep_together",
+    "report.heat_maps",
+}
 
 
 def run_train(options: Namespace) -> None:
     """Train, and print the figures."""
-    model = api.train(options.source, config=options.config, overrides=options.overrides, out=options.out, resume=options.resume)
+    model = api.train(
+        options.source,
+        config=options.config,
+        overrides=options.overrides,
+        out=options.out,
+        resume=options.resume,
+    )
     folder = model.path.parent
     if (folder / "report.html").exists():
         tables.show_evaluation(model.evaluate())
@@ -90,7 +105,9 @@ def run_serve(options: Namespace) -> None:
     try:
         from paddlecls.deploy.server import serve
     except ImportError as error:
-        raise InputError("The server needs an extra. In paddlecls's folder, run: pip install '.[serve]'") from error
+        raise InputError(
+            "The server needs an extra. In paddlecls's folder, run: pip install '.[serve]'"
+        ) from error
     serve(api.load(path, recipe.device), options.host, options.port)
 
 
@@ -99,22 +116,33 @@ def run_weights(options: Namespace) -> None:
     from paddlecls.hub import gather_weights
 
     gather_weights(options.folder, options.names or catalog.DEFAULT_WEIGHTS)
-    tables.say(f"Copy {options.folder} to the other machine, and set PADDLECLS_WEIGHTS there to its path.")
+    tables.say(
+        f"Copy {options.folder} to the other machine, and set PADDLECLS_WEIGHTS there to its path."
+    )
 
 
 def _model_and_reading(options: Namespace) -> tuple[Path, Config]:
     """Return the model that -m or -c names, and the options for reading new pictures."""
     overrides = parse_overrides(options.overrides)
-    reading = load_recipe(None, {key: value for key, value in overrides.items() if key in _READING_KEYS})
+    reading = load_recipe(
+        None, {key: value for key, value in overrides.items() if key in _READING_KEYS}
+    )
     picking = sorted(overrides.keys() - _READING_KEYS)
     if options.model:
         if picking:
             load_recipe("finetune", overrides)  # a misspelt key gets its own message
-            raise InputError(f"-o {picking[0]} has no effect on a model that is already trained. Remove it.")
+            raise InputError(
+                f"-o {picking[0]} has no effect on a model that is already trained. Remove it."
+            )
         return find_model(options.model), reading
     wanted = load_recipe(options.config, overrides).flattened()
     for run in Run.named(recipe_name(options.config)):
-        if run.is_finished and all(run.config.flattened().get(key) == wanted.get(key) for key in picking):
+        if run.is_finished and all(
+            run.config.flattened().get(key) == wanted.get(key) for key in picking
+        ):
             return find_model(run.folder), reading
     with_keys = f" with that {', '.join(picking)}" if picking else ""
-    raise InputError(f"{options.config} has no finished run{with_keys} here. Train it first: paddlecls train -c {options.config}")
+    raise InputError(
+        f"{options.config} has no finished run{with_keys} here. Train it first: "
+        f"paddlecls train -c {options.config}"
+    )

@@ -31,7 +31,9 @@ _CSV_COLUMNS = ("file_name", "label", "probability", "unfamiliar")
 def infer(path: Path, recipe: Config, options: Namespace) -> int:
     """Classify what the command line names, and return the exit status."""
     paths = options.paths or ([recipe.data.source] if recipe.data.source else [])
-    plot = options.plot or (options.explain and next(p for p in numbered(Path("explain.png"), True) if not p.exists()))
+    plot = options.plot or (
+        options.explain and next(p for p in numbered(Path("explain.png"), True) if not p.exists())
+    )
     if plot and plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
         raise InputError(f"--plot {plot}: name a .png, .jpg, .pdf or .svg file.")
     _check_replaceable(options.csv, ",".join(_CSV_COLUMNS).encode())
@@ -45,7 +47,11 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
     model = load_model(path, recipe.device)
     model.engine.expect(total or 0)
     top_k = min(options.top_k or (5 if options.json else 3), len(model.classes))
-    data = ", ".join(paths[:3]) + " …" * (len(paths) > 3) if paths else "one evaluation picture a class"
+    data = (
+        ", ".join(paths[:3]) + " …" * (len(paths) > 3)
+        if paths
+        else "one evaluation picture a class"
+    )
     caption = f"Model: {model.title}\nData: {data}"
     has_table = not (options.json or options.csv or options.sort_into)
     for line in caption.split("\n"):
@@ -59,7 +65,11 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
         if options.csv:
             sinks.append(stack.enter_context(_csv_file(options.csv, model, top_k)))
         if options.sort_into:
-            sinks.append(lambda picture, prediction: copy_into_class_folder(picture, prediction.label, options.sort_into))
+            sinks.append(
+                lambda picture, prediction: copy_into_class_folder(
+                    picture, prediction.label, options.sort_into
+                )
+            )
         if plot:
             sinks.append(stack.enter_context(_plot(plot, model, truth, options.explain, caption)))
         to_predict, predicted = tee(pictures)
@@ -73,7 +83,9 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
                 done, unfamiliar = done + 1, unfamiliar + result.unfamiliar
                 for sink in sinks:
                     sink(picture, result)
-    written = [str(each) for each in (options.csv, options.sort_into, plot if done else None) if each]
+    written = [
+        str(each) for each in (options.csv, options.sort_into, plot if done else None) if each
+    ]
     if written or failed:
         notice(
             f"Classified {count(done, 'picture')} ({unfamiliar:,} unfamiliar)"
@@ -101,7 +113,9 @@ def _outside(destination: Path | None, paths: list[str], encoding: str | None) -
         return pictures
     destination = destination.resolve()
     if any(Path(path).resolve().is_relative_to(destination) for path in paths):
-        raise InputError(f"--sort-into {destination} holds the pictures to be sorted. Name another folder.")
+        raise InputError(
+            f"--sort-into {destination} holds the pictures to be sorted. Name another folder."
+        )
     return (each for each in pictures if not Path(each.name).resolve().is_relative_to(destination))
 
 
@@ -110,10 +124,15 @@ def _one_of_each_class(run: Run) -> tuple[list[Picture], dict[str, str]]:
     scored = evaluation.scored
     if evaluation.basis == "out-of-fold predictions":
         notice("These pictures also trained the model. Name others to see how it does on new ones.")
-    truth = {scored.names[row]: scored.classes[scored.labels[row]] for row in np.unique(scored.labels, return_index=True)[1]}
+    truth = {
+        scored.names[row]: scored.classes[scored.labels[row]]
+        for row in np.unique(scored.labels, return_index=True)[1]
+    }
     pictures = [Picture(name) for name in truth]
     if not all(Path(name).is_file() for name in truth):  # they lie in an archive or a data file
-        found = {each.name: each for each in read_source(run.config.data).pictures if each.name in truth}
+        found = {
+            each.name: each for each in read_source(run.config.data).pictures if each.name in truth
+        }
         pictures = [found.get(each.name, each) for each in pictures]
     return pictures, truth
 
@@ -125,14 +144,25 @@ def _check_replaceable(path: Path | None, signature: bytes) -> None:
     if path.exists():
         with path.open("rb") as file:
             start = file.read(256)
-        if (start and signature not in start) or (path.parent.name == "plots" and (path.parent.parent / RUN_MARK).exists()):
-            raise InputError(f"{path} already exists, and is not something that infer wrote. Name a new file.")
+        if (start and signature not in start) or (
+            path.parent.name == "plots" and (path.parent.parent / RUN_MARK).exists()
+        ):
+            raise InputError(
+                f"{path} already exists, and is not something that infer wrote. Name a new file."
+            )
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _line(prediction: Prediction, truth: dict[str, str]) -> str:
-    others = (f"{n} {s:.1%}" for n, s in zip(prediction.label_names, prediction.scores, strict=True) if n != prediction.label)
-    parts = [prediction.file_name, f"{prediction.label} {prediction.probability:.1%}" + " unfamiliar" * prediction.unfamiliar]
+    others = (
+        f"{n} {s:.1%}"
+        for n, s in zip(prediction.label_names, prediction.scores, strict=True)
+        if n != prediction.label
+    )
+    parts = [
+        prediction.file_name,
+        f"{prediction.label} {prediction.probability:.1%}" + " unfamiliar" * prediction.unfamiliar,
+    ]
     parts += [f"({rest})"] if (rest := ", ".join(others)) else []
     return "  ".join(parts + ([f"true: {truth[prediction.file_name]}"] if truth else []))
 
@@ -156,14 +186,29 @@ def _csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
     with spreadsheet(path, [*_CSV_COLUMNS, *ranks, "model"]) as write_row:
 
         def write(_: Picture, found: Prediction) -> None:
-            guesses = [cell for n, s in zip(found.label_names, found.scores, strict=True) for cell in (n, f"{s:.6f}")]
-            write_row([found.file_name, found.label, f"{found.probability:.6f}", found.unfamiliar, *guesses, str(model.path)])
+            guesses = [
+                cell
+                for n, s in zip(found.label_names, found.scores, strict=True)
+                for cell in (n, f"{s:.6f}")
+            ]
+            write_row(
+                [
+                    found.file_name,
+                    found.label,
+                    f"{found.probability:.6f}",
+                    found.unfamiliar,
+                    *guesses,
+                    str(model.path),
+                ]
+            )
 
         yield write
 
 
 @contextmanager
-def _plot(path: Path, model: Classifier, truth: dict[str, str], explain: bool, caption: str) -> Iterator[Sink]:
+def _plot(
+    path: Path, model: Classifier, truth: dict[str, str], explain: bool, caption: str
+) -> Iterator[Sink]:
     from paddlecls.analysis.galleries import SIDE, Shown, draw_predictions, thumbnail
     from paddlecls.inference.explain import heat_map
 
@@ -173,7 +218,15 @@ def _plot(path: Path, model: Classifier, truth: dict[str, str], explain: bool, c
         if len(shown) < _MOST_PLOTTED:
             image = heat_map(model, picture, SIDE) if explain else thumbnail(picture)
             guesses = list(zip(found.label_names, found.scores, strict=True))
-            shown.append(Shown(image, Path(picture.name).name, guesses, truth.get(picture.name), found.unfamiliar))
+            shown.append(
+                Shown(
+                    image,
+                    Path(picture.name).name,
+                    guesses,
+                    truth.get(picture.name),
+                    found.unfamiliar,
+                )
+            )
 
     yield keep
     if shown:

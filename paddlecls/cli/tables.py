@@ -24,7 +24,10 @@ def table(rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (cell + gap if at < text_columns else gap + cell for at, (cell, gap) in enumerate(zip(row, gaps, strict=True)))
+        padded = (
+            cell + gap if at < text_columns else gap + cell
+            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        )
         say("  ".join(padded).rstrip())
 
 
@@ -37,10 +40,22 @@ def show_evaluation(evaluation: Evaluation) -> None:
     """Print the classes, the confusions, and last the headline with whatever qualifies it."""
     classes = evaluation.by_class
     if len(classes) > _MOST_CLASSES:
-        say(f"The {_MOST_CLASSES // 2} weakest of {len(classes):,} classes (metrics.json has them all):")
-        classes = sorted((c for c in classes if c.recall.total), key=lambda c: c.recall.hits / c.recall.total)[: _MOST_CLASSES // 2]
+        say(
+            f"The {_MOST_CLASSES // 2} weakest of {len(classes):,} classes (metrics.json has "
+            "them all):"
+        )
+        classes = sorted(
+            (c for c in classes if c.recall.total), key=lambda c: c.recall.hits / c.recall.total
+        )[: _MOST_CLASSES // 2]
     rows = [
-        (c.name, f"{c.recall.hits}/{c.recall.total}", percent(c.recall.value), f"{c.recall.low:.0%}–{c.recall.high:.0%}", percent(c.precision), percent(c.f1))
+        (
+            c.name,
+            f"{c.recall.hits}/{c.recall.total}",
+            percent(c.recall.value),
+            f"{c.recall.low:.0%}–{c.recall.high:.0%}",
+            percent(c.precision),
+            percent(c.f1),
+        )
         for c in classes
     ]
     table([("class", "right", "recall", "95% interval", "precision", "F1"), *rows])
@@ -49,13 +64,19 @@ def show_evaluation(evaluation: Evaluation) -> None:
     low, high = evaluation.balanced_interval
     say(f"Model     {evaluation.model}")
     say(f"Data      {evaluation.data} ({evaluation.basis})")
-    say(f"Accuracy  {evaluation.right}; always answering the commonest class gets {evaluation.baseline:.1%}")
+    say(
+        f"Accuracy  {evaluation.right}; "
+        f"always answering the commonest class gets {evaluation.baseline:.1%}"
+    )
     say(f"Balanced  {evaluation.balanced_accuracy:.1%} (95% interval {low:.1%}–{high:.1%})")
     for k, hits in list(evaluation.top_k.items())[-1:]:
         say(f"Top-{k}     {hits}")
     say(f"Loss      {evaluation.loss:.4f}; calibration error {evaluation.calibration.error:.3f}")
     for promise in evaluation.promises:
-        say(f"Decision  '{promise.name}' from probability {promise.threshold:.3g}: recall {promise.recall}, false alarms {promise.false_alarms}")
+        say(
+            f"Decision  '{promise.name}' from probability {promise.threshold:.3g}: "
+            f"recall {promise.recall}, false alarms {promise.false_alarms}"
+        )
     for note in evaluation.notes:
         say(f"Note      {note}")
 
@@ -63,7 +84,10 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def _show_confusions(evaluation: Evaluation) -> None:
     names = evaluation.scored.classes
     if len(names) <= _MOST_CLASSES_IN_A_MATRIX:
-        rows = [(f"{at + 1:>2} {name}", *(n or "·" for n in row)) for at, (name, row) in enumerate(zip(names, evaluation.confusion_matrix, strict=True))]
+        rows = [
+            (f"{at + 1:>2} {name}", *(n or "·" for n in row))
+            for at, (name, row) in enumerate(zip(names, evaluation.confusion_matrix, strict=True))
+        ]
         table([("true \\ predicted", *range(1, len(names) + 1)), *rows])
     elif wrong := [(names[a], names[b], n) for a, b, n in evaluation.confusions if a != b][:10]:
         table([("true", "taken for", "times"), *wrong], text_columns=2)
@@ -74,7 +98,13 @@ def show_pictures(evaluation: Evaluation) -> None:
     """Print each picture's true and predicted class."""
     scored, names = evaluation.scored, evaluation.scored.classes
     rows = zip(scored.names, scored.labels, scored.predicted, strict=True)
-    table([("picture", "true", "predicted", ""), *((n, names[a], names[b], "" if a == b else "wrong") for n, a, b in rows)], 4)
+    table(
+        [
+            ("picture", "true", "predicted", ""),
+            *((n, names[a], names[b], "" if a == b else "wrong") for n, a, b in rows),
+        ],
+        4,
+    )
     say()
 
 
@@ -82,9 +112,18 @@ def show_audit(audit: Audit) -> None:
     """Print counts, sizes and findings."""
     sides = list(next(iter(audit.classes.values()), {}))
     headings = ["pictures"] if sides == ["train"] else sides
-    table([("class", *headings), *((name, *counts.values()) for name, counts in audit.classes.items())])
+    table(
+        [
+            ("class", *headings),
+            *((name, *counts.values()) for name, counts in audit.classes.items()),
+        ]
+    )
     say()
-    say("Sizes: " + ", ".join(f"{rank} {width}×{height}" for rank, (width, height) in audit.sizes.items()) + ".")
+    say(
+        "Sizes: "
+        + ", ".join(f"{rank} {width}×{height}" for rank, (width, height) in audit.sizes.items())
+        + "."
+    )
     if audit.bursts:
         say(f"EXIF times show {count(audit.bursts, 'burst')}. Training keeps each together.")
     findings = audit.findings()

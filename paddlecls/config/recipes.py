@@ -33,8 +33,12 @@ class _TextLoader(yaml.BaseLoader):
         keys = [str(name.value) for name, _ in node.value]
         for at, name in enumerate(keys):
             if keys.index(name) < at:
-                raise yaml.MarkedYAMLError(None, None, f"'{name}' is set twice", node.value[at][0].start_mark)
-        return {k: self.construct_object(v, deep) for k, (_, v) in zip(keys, node.value, strict=True)}
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{name}' is set twice", node.value[at][0].start_mark
+                )
+        return {
+            k: self.construct_object(v, deep) for k, (_, v) in zip(keys, node.value, strict=True)
+        }
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -113,7 +117,9 @@ def _parse_override(text: str) -> tuple[str, Any]:
         try:
             return name, yaml.load(re.sub(r":(?=[\d.])", ": ", value), _TextLoader)
         except yaml.YAMLError:
-            raise InputError(f"-o {text}: write a list as [1, 2] and a mapping as {{a: 1}}.") from None
+            raise InputError(
+                f"-o {text}: write a list as [1, 2] and a mapping as {{a: 1}}."
+            ) from None
     return name, None if value.lower() in _NULLS else value
 
 
@@ -138,7 +144,12 @@ def _section(name: str) -> type[Section] | None:
 
 def all_keys() -> list[str]:
     """Return every dotted key."""
-    inner = [f"{name}.{k}" for name in Config.model_fields if (s := _section(name)) for k in s.model_fields]
+    inner = [
+        f"{name}.{k}"
+        for name in Config.model_fields
+        if (s := _section(name))
+        for k in s.model_fields
+    ]
     return [*Config.model_fields, *inner]
 
 
@@ -146,16 +157,32 @@ def _explain(error: ValidationError) -> tuple[str, str]:
     """Return the first faulty key, and one line about it."""
     problems = error.errors()
     first = problems[0]
-    name = ".".join(map(str, first["loc"][: 2 if first["loc"] and _section(str(first["loc"][0])) else 1]))
+    name = ".".join(
+        map(str, first["loc"][: 2 if first["loc"] and _section(str(first["loc"][0])) else 1])
+    )
     if first["type"] == "extra_forbidden":
         if isinstance(first["input"], dict) and first["input"] and "." not in name:
             name += f".{next(iter(first['input']))}"
         elsewhere = [k for k in all_keys() if k.rpartition(".")[2] == name.rpartition(".")[2]]
-        advice = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggest(name.lower(), all_keys())
+        advice = (
+            f"Did you mean '{elsewhere[0]}'?"
+            if elsewhere
+            else suggest(name.lower(), all_keys(), "docs/recipes.md lists the keys.")
+        )
         return name, f"There is no key '{name}'. {advice}"
     if first["type"] == "value_error":
         return name, f"{name}: {first['ctx']['error']}".removeprefix(": ")
-    wanted = (p["msg"].removeprefix("Input should be ").split(", unable")[0] for p in problems if p["loc"][:2] == first["loc"][:2])
-    shown = first["input"] if isinstance(first["input"], str | int | float | None) else "a list or mapping"
-    expected = "a section of keys" if first["type"] == "model_type" else " or ".join(dict.fromkeys(wanted))
+    wanted = (
+        p["msg"].removeprefix("Input should be ").split(", unable")[0]
+        for p in problems
+        if p["loc"][:2] == first["loc"][:2]
+    )
+    shown = (
+        first["input"]
+        if isinstance(first["input"], str | int | float | None)
+        else "a list or mapping"
+    )
+    expected = (
+        "a section of keys" if first["type"] == "model_type" else " or ".join(dict.fromkeys(wanted))
+    )
     return name, f"{name} should be {expected}, not {str(shown)[:80]!r}."

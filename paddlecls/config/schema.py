@@ -4,7 +4,15 @@ import codecs
 import re
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from paddlecls import catalog
 from paddlecls.errors import suggest
@@ -48,7 +56,9 @@ class Section(BaseModel):
 class DataConfig(Section):
     """Where the pictures are, how they are split, and how they reach the network."""
 
-    source: str | None = key(None, "A folder, archive, list or CSV; `cifar10`, `fashion-mnist` or `sample:animals`.")
+    source: str | None = key(
+        None, "A folder, archive, list or CSV; `cifar10`, `fashion-mnist` or `sample:animals`."
+    )
     split: Literal["auto", "tutorial"] | OpenFraction = key(
         "auto",
         "What is held out where the source has no validation pictures: a fraction, or `tutorial` "
@@ -63,9 +73,15 @@ class DataConfig(Section):
     keep_together: Annotated[tuple[Literal["copies", "bursts"], ...], Listed] = key(
         ("copies", "bursts"), "What else stays on one side. The tutorials' recipes say `[]`."
     )
-    class_level: Count | None = key(None, "The folder level that names the class, where it is not the first.")
-    label_column: str | None = key(None, "The CSV column that holds the labels, where that is not clear.")
-    encoding: str | None = key(None, "The encoding of lists, tables and an archive's names, if not UTF-8.")
+    class_level: Count | None = key(
+        None, "The folder level that names the class, where it is not the first."
+    )
+    label_column: str | None = key(
+        None, "The CSV column that holds the labels, where that is not clear."
+    )
+    encoding: str | None = key(
+        None, "The encoding of lists, tables and an archive's names, if not UTF-8."
+    )
     size: tuple[Side, Side] | None = key(
         None, "The input's side, or `[height, width]`. Unset, it is 224 for a backbone and else 64."
     )
@@ -84,7 +100,9 @@ class DataConfig(Section):
         try:
             "a".encode(codecs.lookup(value or "utf-8").name)
         except LookupError:
-            raise ValueError(f"'{value}' is no encoding. Try gbk, big5, cp1252 or utf-16.") from None
+            raise ValueError(
+                f"'{value}' is no encoding. Try gbk, big5, cp1252 or utf-16."
+            ) from None
         return value
 
     @field_validator("group")
@@ -116,23 +134,44 @@ class ModelConfig(Section):
     )
     args: dict[str, Any] = key({}, "Further arguments for your own Layer.")
     pretrained: bool = key(True, "Whether a backbone starts from its published weights.")
-    weights: str | None = key(None, "A local `.safetensors` or `.pdparams` file to start from instead.")
-    freeze: Fraction = key(0.0, "The share of a backbone's stages, from the input, that do not learn. `true` is all.")
+    weights: str | None = key(
+        None, "A local `.safetensors` or `.pdparams` file to start from instead."
+    )
+    freeze: Fraction = key(
+        0.0, "The share of a backbone's stages, from the input, that do not learn. `true` is all."
+    )
     pool: bool = key(True, "Whether a backbone's feature map is averaged, or else flattened whole.")
     hidden: Annotated[tuple[Count | tuple[Count, Count], ...], Listed] = key(
         (), "Widths of the hidden layers on a backbone or in `mlp`. `[low, high]` draws a width."
     )
-    dropout: Annotated[tuple[Annotated[float, Field(ge=0, lt=1)], ...], Listed] = key((), "The dropout after each hidden layer.")
+    dropout: Annotated[tuple[Annotated[float, Field(ge=0, lt=1)], ...], Listed] = key(
+        (), "The dropout after each hidden layer."
+    )
     activation: Literal["relu", "linear"] = key("relu", "What follows each hidden layer.")
-    bag: int = key(1, "How many members to train, each on its own draw of the pictures. Their probabilities are averaged.", ge=1, le=100)
+    bag: int = key(
+        1,
+        "How many members to train, each on its own draw of the pictures. "
+        "Their probabilities are averaged.",
+        ge=1,
+        le=100,
+    )
     bag_share: Fraction = key(0.8, "The size of each draw, which is with replacement.", gt=0)
-    colour: Literal["rgb", "bgr", "grey"] = key("rgb", "What the network turns its RGB input into first.")
-    init: Literal["paddle", "keras", "torch"] = key("paddle", "Whose default initialisers new layers get.")
+    colour: Literal["rgb", "bgr", "grey"] = key(
+        "rgb", "What the network turns its RGB input into first."
+    )
+    init: Literal["paddle", "keras", "torch", "zero"] = key(
+        "paddle",
+        "Whose initialisers new layers get. `zero` is Paddle's, with the last layer at zero.",
+    )
 
     @field_validator("name")
     @classmethod
     def _known_name(cls, name: str) -> str:
-        if name in ("auto", *catalog.NETWORKS) or catalog.is_users_layer(name) or catalog.backbones_in(name):
+        if (
+            name in ("auto", *catalog.NETWORKS)
+            or catalog.is_users_layer(name)
+            or catalog.backbones_in(name)
+        ):
             return name
         wrong = next((part for part in name.split("+") if part not in catalog.BACKBONES), name)
         choices = catalog.BACKBONES + (() if "+" in name else catalog.NETWORKS)
@@ -166,33 +205,64 @@ class TrainConfig(Section):
         "`probe` is the default trainer: a closed-form head on frozen features. "
         "`auto` picks it unless the model has no pretrained weights.",
     )
-    effort: Literal["low", "normal", "high", "max"] = key("normal", "How much arithmetic the default trainer spends.")
+    effort: Literal["low", "normal", "high", "max"] = key(
+        "normal", "How much arithmetic the default trainer spends."
+    )
     epochs: Count = key(50, "Passes over the training pictures.")
     batch_size: Count = key(100, "Pictures in a step, over all processes.")
-    optimizer: Literal["sgd", "momentum", "adam", "adamw"] = key("sgd", "`momentum` is SGD with a momentum of 0.9.")
+    optimizer: Literal["sgd", "momentum", "adam", "adamw"] = key(
+        "sgd", "`momentum` is SGD with a momentum of 0.9."
+    )
     learning_rate: float = key(0.001, "The rate, at its peak.", gt=0)
     backbone_rate: float = key(1.0, "A backbone learns at this multiple of the rate.", gt=0)
-    weight_decay: float = key(0.0, "L2 decay; decoupled for `adamw`, which spares biases and norms.", ge=0)
-    schedule: Literal["constant", "cosine", "step"] = key("constant", "How the rate falls after the warm-up.")
+    weight_decay: float = key(
+        0.0, "L2 decay; decoupled for `adamw`, which spares biases and norms.", ge=0
+    )
+    schedule: Literal["constant", "cosine", "step"] = key(
+        "constant", "How the rate falls after the warm-up."
+    )
     warmup: Fraction = key(0.0, "The share of the steps over which the rate rises from nothing.")
-    step_epochs: float = key(30.0, "Under `step`, the rate falls tenfold after each this many epochs.", gt=0)
-    label_smoothing: Fraction = key(0.0, "The share of each target that is spread over all classes.")
-    average: float = key(0.0, "The decay of a moving average of the weights, which is what gets saved. 0 is off.", ge=0, lt=1)
+    step_epochs: float = key(
+        30.0, "Under `step`, the rate falls tenfold after each this many epochs.", gt=0
+    )
+    label_smoothing: Fraction = key(
+        0.0, "The share of each target that is spread over all classes."
+    )
+    average: float = key(
+        0.0,
+        "The decay of a moving average of the weights, which is what gets saved. 0 is off.",
+        ge=0,
+        lt=1,
+    )
     balance: bool = key(False, "Whether each class is drawn equally often.")
-    patience: Count | None = key(None, "Stop after this many epochs with no better validation loss, and keep the best.")
+    patience: Count | None = key(
+        None, "Stop after this many epochs with no better validation loss, and keep the best."
+    )
     calibrate: bool = key(True, "Whether probabilities are calibrated on validation pictures.")
-    checkpoint_every: Count | None = key(None, "Epochs between checkpoints. Unset, every epoch, unless that would take over 5% of the time.")
+    checkpoint_every: Count | None = key(
+        None,
+        "Epochs between checkpoints. Unset, every epoch, "
+        "unless that would take over 5% of the time.",
+    )
     log_every: Count | None = key(None, "Also print the loss every this many steps.")
-    fast_ops: bool = key(True, "Whether faster equivalents stand in for Paddle's operations on a CPU.")
+    fast_ops: bool = key(
+        True, "Whether faster equivalents stand in for Paddle's operations on a CPU."
+    )
 
 
 class AugmentConfig(Section):
     """Random changes to training pictures, for gradient training."""
 
-    resize: Side | None = key(None, "Crops are cut from the picture at this height, rather than at the input's.")
-    crop: Fraction = key(1.0, "A random crop keeps at least this share of the area. 1 is off.", gt=0)
+    resize: Side | None = key(
+        None, "Crops are cut from the picture at this height, rather than at the input's."
+    )
+    crop: Fraction = key(
+        1.0, "A random crop keeps at least this share of the area. 1 is off.", gt=0
+    )
     flip: bool = key(False, "Mirror half of the pictures.")
-    policy: Literal["off", "trivial", "rand"] = key("off", "TrivialAugment, or RandAugment with two operations.")
+    policy: Literal["off", "trivial", "rand"] = key(
+        "off", "TrivialAugment, or RandAugment with two operations."
+    )
     erase: Fraction = key(0.0, "The chance that a random rectangle is erased.")
     mixup: float = key(0.0, "Mixup's alpha. 0 is off.", ge=0)
     cutmix: float = key(0.0, "CutMix's alpha. 0 is off.", ge=0)
@@ -201,7 +271,9 @@ class AugmentConfig(Section):
 class DecisionConfig(Section):
     """How probabilities become an answer."""
 
-    recall: dict[str, OpenFraction] = key({}, "The share of a class that must be caught, as in `{defect: 0.99}`.")
+    recall: dict[str, OpenFraction] = key(
+        {}, "The share of a class that must be caught, as in `{defect: 0.99}`."
+    )
 
 
 class ReportConfig(Section):
@@ -214,7 +286,9 @@ class Config(Section):
     """A whole recipe."""
 
     seed: int = key(0, "The same seed gives the same run.", ge=0, lt=2**31)
-    device: str = key("auto", "`auto` uses a GPU if the installed Paddle has one. Or `cpu`, `gpu`, `gpu:1`.")
+    device: str = key(
+        "auto", "`auto` uses a GPU if the installed Paddle has one. Or `cpu`, `gpu`, `gpu:1`."
+    )
     data: DataConfig = Field(default_factory=DataConfig)
     model: ModelConfig = Field(default_factory=ModelConfig)
     train: TrainConfig = Field(default_factory=TrainConfig)
@@ -231,9 +305,13 @@ class Config(Section):
 
     def flattened(self) -> dict[str, Any]:
         """Return every value under its dotted key."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in self.model_dump(mode="json").items():
-            flat |= {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
+            flat |= (
+                {f"{name}.{k}": v for k, v in value.items()}
+                if isinstance(value, dict)
+                else {name: value}
+            )
         return flat
 
     @property
@@ -262,16 +340,26 @@ class Config(Section):
     def _no_idle_keys(self) -> "Config":
         """A key that would silently do nothing is as bad as a misspelt one."""
         if min(self.input_size) < 32 and (self.uses_probe or catalog.backbones_in(self.model.name)):
-            raise ValueError("A backbone needs a data.size of 32 or more. Smaller pictures are enlarged.")
+            raise ValueError(
+                "A backbone needs a data.size of 32 or more. Smaller pictures are enlarged."
+            )
         if not self.uses_probe:
             if self.model.name == "auto":
-                raise ValueError("Gradient training needs a model.name. Try -c finetune or -c scratch.")
+                raise ValueError(
+                    "Gradient training needs a model.name. Try -c finetune or -c scratch."
+                )
             if "effort" in self.train.changed():
-                raise ValueError("train.effort is for the default trainer; here, raise train.epochs.")
+                raise ValueError(
+                    "train.effort is for the default trainer; here, raise train.epochs."
+                )
             return self
         if not self._has_pretrained_features:
-            raise ValueError(f"train.method 'probe' needs pretrained backbones, not {self.model.name}.")
-        idle = [f"{s}.{k}" for s, keys in _PROBE_KEYS.items() for k in getattr(self, s).changed() - keys]
+            raise ValueError(
+                f"train.method 'probe' needs pretrained backbones, not {self.model.name}."
+            )
+        idle = [
+            f"{s}.{k}" for s, keys in _PROBE_KEYS.items() for k in getattr(self, s).changed() - keys
+        ]
         idle += ["data.scaling"] * (self.data.scaling != "imagenet")
         if idle:
             raise ValueError(

@@ -44,17 +44,36 @@ class Audit:
         for sets, noun, rest in (
             (self.label_conflicts, "picture", "under two labels. Keep the right one."),
             (self.leaks, "picture", "on two sides of the split, which flatters the accuracy."),
-            (self.group_leaks, "group", "on two sides of the split, which may flatter the accuracy."),
+            (
+                self.group_leaks,
+                "group",
+                "on two sides of the split, which may flatter the accuracy.",
+            ),
             (self.duplicates, "picture", "with exact duplicates."),
             (self.near_duplicates, "picture", "with resized or recompressed copies."),
         ):
             if sets:
-                found.append((f"{count(len(sets), noun)} {rest}", [" = ".join(files[:6]) for files in sets]))
+                found.append(
+                    (f"{count(len(sets), noun)} {rest}", [" = ".join(files[:6]) for files in sets])
+                )
         if self.imbalance >= _IMBALANCE:
-            smallest = min(self.classes, key=lambda name: sum(self.classes[name].values()) or np.inf)
-            found.append((f"Imbalance: the largest class has {self.imbalance:.0f} times the pictures of '{smallest}'.", []))
+            smallest = min(
+                self.classes, key=lambda name: sum(self.classes[name].values()) or np.inf
+            )
+            found.append(
+                (
+                    f"Imbalance: the largest class has {self.imbalance:.0f} times the pictures "
+                    f"of '{smallest}'.",
+                    [],
+                )
+            )
         if single := [name for name, sides in self.classes.items() if sum(sides.values()) == 1]:
-            found.append((f"{count(len(single), 'class', 'classes')} with one picture, too few to score.", single))
+            found.append(
+                (
+                    f"{count(len(single), 'class', 'classes')} with one picture, too few to score.",
+                    single,
+                )
+            )
         return found
 
 
@@ -79,8 +98,14 @@ def audit(seen: Survey, copies: np.ndarray) -> Audit:
         source=images.name,
         understood_as=images.form,
         count=len(images),
-        classes={name: {side: int(n[at]) for side, n in sides.items()} for at, name in enumerate(images.classes)},
-        sizes={rank: [int(by_area[at]["width"]), int(by_area[at]["height"])] for rank, at in ranks.items()},
+        classes={
+            name: {side: int(n[at]) for side, n in sides.items()}
+            for at, name in enumerate(images.classes)
+        },
+        sizes={
+            rank: [int(by_area[at]["width"]), int(by_area[at]["height"])]
+            for rank, at in ranks.items()
+        },
         imbalance=float(totals.max() / totals[totals > 0].min()) if len(images) else 1.0,
         bursts=len(sets(bursts, copies)),
         unreadable=[{"file": error.name, "reason": error.reason} for error in seen.unreadable],

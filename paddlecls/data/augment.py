@@ -12,10 +12,21 @@ _FILL = (124, 116, 104)
 _RAND_STRENGTH = 0.3  # RandAugment's usual magnitude of 9 in 30
 
 
-def _affine(image: Image.Image, shear_x: float = 0, shear_y: float = 0, x: float = 0, y: float = 0) -> Image.Image:
+def _affine(
+    image: Image.Image, shear_x: float = 0, shear_y: float = 0, x: float = 0, y: float = 0
+) -> Image.Image:
     width, height = image.size
-    matrix = (1, shear_x, x * width - shear_x * height / 2, shear_y, 1, y * height - shear_y * width / 2)
-    return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=_FILL)
+    matrix = (
+        1,
+        shear_x,
+        x * width - shear_x * height / 2,
+        shear_y,
+        1,
+        y * height - shear_y * width / 2,
+    )
+    return image.transform(
+        image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=_FILL
+    )
 
 
 # Each takes a picture and a strength from -1 to 1.
@@ -55,7 +66,7 @@ def change_pictures(
 def mix_pictures(
     inputs: np.ndarray, targets: np.ndarray, options: AugmentConfig, chance: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Blend each picture of (N, 3, H, W) with another by mixup or CutMix, and its target likewise."""
+    """Blend pictures (N, 3, H, W) in pairs by mixup or CutMix, and their targets likewise."""
     if not options.mixup and not options.cutmix:
         return inputs, targets
     cuts = not options.mixup or (options.cutmix and chance.random() < 0.5)
@@ -72,8 +83,14 @@ def mix_pictures(
     return inputs, targets + share * (np.roll(targets, 1, axis=0) - targets)
 
 
-def _change_one(pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, chance: np.random.Generator) -> np.ndarray:
-    box = _box(pixels.shape[:2], chance.uniform(options.crop, 1), 4 / 3, chance) if options.crop < 1 else None
+def _change_one(
+    pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, chance: np.random.Generator
+) -> np.ndarray:
+    box = (
+        _box(pixels.shape[:2], chance.uniform(options.crop, 1), 4 / 3, chance)
+        if options.crop < 1
+        else None
+    )
     image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR, box)
     for _ in range({"off": 0, "trivial": 1, "rand": 2}[options.policy]):
         strength = chance.uniform(-1, 1)
@@ -83,8 +100,10 @@ def _change_one(pixels: np.ndarray, size: tuple[int, int], options: AugmentConfi
     return np.asarray(image)
 
 
-def _box(size: tuple[int, ...], area: float, most_stretch: float, chance: np.random.Generator) -> tuple[float, float, float, float]:
-    """Return the left, top, right and bottom of a random rectangle with about that share of area."""
+def _box(
+    size: tuple[int, ...], area: float, most_stretch: float, chance: np.random.Generator
+) -> tuple[float, float, float, float]:
+    """Return the left, top, right and bottom of a random rectangle of about that area."""
     stretch = most_stretch ** chance.uniform(-1, 1)
     height = size[0] * min(1, math.sqrt(area / stretch))
     width = size[1] * min(1, math.sqrt(area * stretch))

@@ -33,12 +33,16 @@ def find_copies(facts: np.ndarray, thumbnails: RowStore) -> np.ndarray:
     sides = np.minimum(facts["width"], facts["height"])[distinct]
     sketches = np.empty((len(rows), _SKETCH_SIDE**2), np.float16)
     for span in spans(len(rows), 4096):
-        sketches[span] = _shrunk(thumbnails[rows[span]], _SKETCH_SIDE).reshape(-1, _SKETCH_SIDE**2) - 128
+        sketches[span] = (
+            _shrunk(thumbnails[rows[span]], _SKETCH_SIDE).reshape(-1, _SKETCH_SIDE**2) - 128
+        )
     pairs = _candidates(sketches)
     alike = np.zeros(len(pairs), bool)
     for span in spans(len(pairs), 2048):
         a, b = pairs[span].T
-        alike[span] = _look_alike(thumbnails[rows[a]], thumbnails[rows[b]], np.minimum(sides[a], sides[b]))
+        alike[span] = _look_alike(
+            thumbnails[rows[a]], thumbnails[rows[b]], np.minimum(sides[a], sides[b])
+        )
     return connected(len(rows), pairs[alike])[exact]
 
 
@@ -70,14 +74,18 @@ def _candidates(sketches: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(pairs), axis=0)
 
 
-def _leaves(sketches: np.ndarray, members: np.ndarray, chance: np.random.Generator) -> Iterator[np.ndarray]:
+def _leaves(
+    sketches: np.ndarray, members: np.ndarray, chance: np.random.Generator
+) -> Iterator[np.ndarray]:
     """Halve along differences between members, which follow whatever varies among them."""
     if len(members) <= _LEAF:
         yield members
         return
     some = sketches[chance.choice(members, 16, replace=False)].astype(np.float32)
     direction = some[:8].sum(0) - some[8:].sum(0)
-    heights = [sketches[members[s]].astype(np.float32) @ direction for s in spans(len(members), 8192)]
+    heights = [
+        sketches[members[s]].astype(np.float32) @ direction for s in spans(len(members), 8192)
+    ]
     for half in np.array_split(members[np.argsort(np.concatenate(heights))], 2):
         yield from _leaves(sketches, half, chance)
 

@@ -17,7 +17,7 @@ from paddlecls.data.survey import name_unreadable, survey
 from paddlecls.runtime import start_paddle
 
 start_paddle()
-import paddle  # noqa: E402
+import paddle
 
 
 class ImageListDataset(paddle.io.Dataset):
@@ -49,7 +49,9 @@ class ImageListDataset(paddle.io.Dataset):
         self._pixels = pixels
 
     @staticmethod
-    def build_lists(source: str | os.PathLike[str], folder: str | os.PathLike[str], seed: int = 0) -> tuple[Path, Path]:
+    def build_lists(
+        source: str | os.PathLike[str], folder: str | os.PathLike[str], seed: int = 0
+    ) -> tuple[Path, Path]:
         """Write train.txt, eval.txt and readme.json by the 1-in-8 split; return the two lists."""
         images = _readable(read_source(DataConfig(), source), [])
         if not images.is_split:

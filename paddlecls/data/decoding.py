@@ -123,7 +123,12 @@ def _frame(upright: Image.Image, excess: tuple[float, float], orientation: int) 
     across, down = excess[::-1] if orientation > 4 else excess
     left = across if orientation in (2, 3, 6, 7) else 0
     top = down if orientation in (3, 4, 7, 8) else 0
-    return left, top, min(upright.width, upright.width - across + left), min(upright.height, upright.height - down + top)
+    return (
+        left,
+        top,
+        min(upright.width, upright.width - across + left),
+        min(upright.height, upright.height - down + top),
+    )
 
 
 def _open(content: Content) -> Image.Image:
@@ -161,7 +166,9 @@ def _exif(image: Image.Image) -> tuple[int, float | None, str]:
         if exif := image.getexif():
             orientation = int(exif.get(ExifTags.Base.Orientation, 1))
             details = exif.get_ifd(ExifTags.IFD.Exif)
-            camera = f"{exif.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.BodySerialNumber)}"
+            camera = (
+                f"{exif.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.BodySerialNumber)}"
+            )
             stamp = details[ExifTags.Base.DateTimeOriginal][:19].replace(":", "-", 2)
             taken = (datetime.fromisoformat(stamp) - datetime(1970, 1, 1)).total_seconds()
     except Exception:  # malformed EXIF says nothing, and the picture itself is fine

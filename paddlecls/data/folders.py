@@ -49,7 +49,9 @@ def read_folders(tree: Tree, options: DataConfig, known: Collection[str] = ()) -
         known = {*known, *(same_spelling(row.label) for row in found)}
     first = rows[0]
     in_folders = first.label in re.split(r"[/\\]", first.picture.name)
-    return ImageSet.of(str(tree.root), "class folders" if in_folders else "labels in file names", rows)
+    return ImageSet.of(
+        str(tree.root), "class folders" if in_folders else "labels in file names", rows
+    )
 
 
 def _levels(options: DataConfig) -> tuple[int, int | None]:
@@ -84,7 +86,9 @@ def _sides(tree: Tree, files: list[_File]) -> dict[Part, list[_File]]:
         others = sorted(name for name, part in parts.items() if part is None)
         only_unlabelled = all(_UNLABELLED_FOLDER.fullmatch(name) for name in others)
         has_train = Part.TRAIN in found and level == 0
-        if (len(found) > 1 and (has_train or not others)) or (has_train and others and only_unlabelled):
+        if (len(found) > 1 and (has_train or not others)) or (
+            has_train and others and only_unlabelled
+        ):
             break
         if has_train and others:
             _refuse_train_as_class(tree, files, others)
@@ -106,12 +110,15 @@ def _refuse_train_as_class(tree: Tree, files: list[_File], others: list[str]) ->
     shared = inside & {f.folders[1] for f in files if f.folders[1:] and f.folders[0] in others}
     if len(inside) > 1 and (shared or not beside):
         raise InputError(
-            f"In {tree.root}, the training folder holds classes, but {some(others)} beside it is not "
+            f"In {tree.root}, the training folder holds classes, "
+            f"but {some(others)} beside it is not "
             "named as a side of a split. Rename it to 'val' or 'test', or give the training folder."
         )
 
 
-def _label(tree: Tree, files: list[_File], options: DataConfig, known: Collection[str]) -> list[Row]:
+def _label(
+    tree: Tree, files: list[_File], options: DataConfig, known: Collection[str]
+) -> list[Row]:
     if not any(file.folders for file in files):
         return _label_by_name(tree, files, known)
     class_level, group_level = _levels(options)
@@ -164,6 +171,7 @@ def _label_by_name(tree: Tree, files: list[_File], known: Collection[str]) -> li
     odd = next((path for path in found if path not in labels), files[0].path)
     raise NoLabelsError(
         f"All the pictures are in one folder, {folder}, which makes only one class, and names such "
-        f"as '{odd.rpartition('/')[2]}' don't tell two classes apart. Put them in a folder for each "
+        f"as '{odd.rpartition('/')[2]}' don't tell two classes apart. "
+        "Put them in a folder for each "
         "class, name them like cat.1.jpg, or give a CSV of files and labels."
     )

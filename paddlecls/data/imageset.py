@@ -162,4 +162,6 @@ def check_class_count(name: str, classes: int) -> None:
 
 
 def _sorted_classes(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda n: (0, int(n), n) if n.isdecimal() and len(n) < 20 else (1, 0, n))
+    return sorted(
+        names, key=lambda n: (0, int(n), n) if n.isdecimal() and len(n) < 20 else (1, 0, n)
+    )

@@ -29,7 +29,9 @@ def read_lists(shelf: Shelf, lists: Mapping[str, Part]) -> ImageSet:
                 raise InputError(f"{where}: the label '{label}' should be one whole number.")
             label = str(int(label[:18])) if numbered else label
             if names and label not in names and label not in names.values():
-                raise InputError(f"{where}: the label {label} is not in {names_file}. Add it there.")
+                raise InputError(
+                    f"{where}: the label {label} is not in {names_file}. Add it there."
+                )
             picture = shelf.picture(path, where, Path(file).stem)
             rows.append(Row(picture, names.get(label, label), part))
     form = "lists " + ", ".join(lists) + (f" with names from {names_file}" if names else "")
@@ -46,7 +48,7 @@ def listed_classes(shelf: Shelf, images: ImageSet) -> list[str]:
 
 
 def write_lists(images: ImageSet, folder: Path, seed: int) -> None:
-    """Write the tutorial's train.txt, eval.txt and readme.json (and test.txt, given three sides)."""
+    """Write train.txt, eval.txt and readme.json (and test.txt, given three sides)."""
     held_out = Part.VALIDATION if len(images.where(Part.VALIDATION)) else Part.TEST
     lists = {"train.txt": Part.TRAIN, "eval.txt": held_out}
     if images.last_part() > held_out:
@@ -93,7 +95,9 @@ def _class_names(shelf: Shelf, lists: Mapping[str, Part]) -> tuple[str, dict[str
     if "readme.json" in shelf.top_files:
         try:
             details = json.loads(shelf.text("readme.json"))["class_detail"]
-            pairs = sorted((int(entry["class_label"]), str(entry["class_name"])) for entry in details)
+            pairs = sorted(
+                (int(entry["class_label"]), str(entry["class_name"])) for entry in details
+            )
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{shelf.root / 'readme.json'} should hold class_detail, a list of class_name and "
@@ -106,12 +110,17 @@ def _class_names(shelf: Shelf, lists: Mapping[str, Part]) -> tuple[str, dict[str
         if lines and not re.search(r"\.\w{3,4}\s+\d+$", lines[0]):  # not a list of pictures
             found[file] = _names_in(lines, shelf.root / file)
     if len({tuple(names.items()) for names in found.values()}) > 1:
-        raise InputError(f"In {shelf.root}, {' and '.join(found)} name different classes. Keep one.")
+        raise InputError(
+            f"In {shelf.root}, {' and '.join(found)} name different classes. Keep one."
+        )
     return next(iter(found.items()), ("", {}))
 
 
 def _names_in(lines: list[str], path: Path) -> dict[str, str]:
-    for pattern in (r"(?P<label>\d{1,9})[\s,;:]+(?P<name>.+)", r"(?P<name>.+?)[\s,;:]+(?P<label>\d{1,9})"):
+    for pattern in (
+        r"(?P<label>\d{1,9})[\s,;:]+(?P<name>.+)",
+        r"(?P<name>.+?)[\s,;:]+(?P<label>\d{1,9})",
+    ):
         matches = [found for line in lines if (found := re.fullmatch(pattern, line))]
         names = {int(found["label"]): _unquoted(found["name"]) for found in matches}
         # 'grade 1', 'grade 2' are names, not a name and its number.

@@ -39,8 +39,10 @@ class Shelf:
             text = "\0"
         if "\0" in text:
             raise InputError(
-                f"{self.root / file} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
-                "encoding: -o data.encoding=gbk (Chinese Windows), cp1252 (Western Windows) or utf-16."
+                f"{self.root / file} is not {encoding or 'UTF-8'} text. Save it as UTF-8, "
+                "or name its "
+                "encoding: -o data.encoding=gbk (Chinese Windows), "
+                "cp1252 (Western Windows) or utf-16."
             )
         return text.replace("\ufeff", "").rstrip("\x1a")
 
@@ -69,7 +71,9 @@ class Shelf:
         """Return the one picture that `written` means. A folder named `side` settles a tie."""
         found = self.find(written)
         if len(found) > 1:
-            found = [p for p in found if side in Path(p.name).parts[len(self.root.parts) :]] or found
+            found = [
+                p for p in found if side in Path(p.name).parts[len(self.root.parts) :]
+            ] or found
         if not found:
             raise InputError(
                 f"{where}: there is no picture '{written}' under {self.root}. "
@@ -77,7 +81,8 @@ class Shelf:
             )
         if len(found) > 1:
             raise InputError(
-                f"{where}: '{written}' could be {some(p.name for p in found)}. Write more of its path."
+                f"{where}: '{written}' could be {some(p.name for p in found)}. "
+                "Write more of its path."
             )
         return found[0]
 

@@ -53,8 +53,13 @@ def find_pictures(items: Any, encoding: str | None = None) -> Iterator[Picture]:
 def read_memory(source: Any, labels: Any = None) -> ImageSet:
     """Read pictures with their `labels`, or a Dataset or other sequence of (picture, label)."""
     if isinstance(getattr(source, "images", None), ImageSet):  # our own ImageListDataset
-        return source.images  # type: ignore[no-any-return]
-    if labels is None and isinstance(source, tuple) and len(source) == 2 and not _is_pair(source[1]):
+        return source.images
+    if (
+        labels is None
+        and isinstance(source, tuple)
+        and len(source) == 2
+        and not _is_pair(source[1])
+    ):
         source, labels = source
     if labels is not None:
         source, labels = list(source), list(labels)
@@ -72,9 +77,13 @@ def read_memory(source: Any, labels: Any = None) -> ImageSet:
     pictures, labels = [], []
     for at in range(len(items)):
         if not _is_pair(item := items[at]):
-            raise InputError(f"Item {at} is not a (picture, label) pair. Pass labels= beside pictures.")
+            raise InputError(
+                f"Item {at} is not a (picture, label) pair. Pass labels= beside pictures."
+            )
         is_path = isinstance(item[0], str | os.PathLike)
-        pictures.append(as_picture(item[0], at) if is_path else Picture(f"<picture {at}>", partial(fetch, at)))
+        pictures.append(
+            as_picture(item[0], at) if is_path else Picture(f"<picture {at}>", partial(fetch, at))
+        )
         labels.append(item[1])
     return _labelled(pictures, labels, [str(name) for name in getattr(source, "classes", [])])
 

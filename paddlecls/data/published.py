@@ -27,8 +27,30 @@ DOWNLOADS = {
     },
 }
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
-_CIFAR_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
-_FASHION_CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+_CIFAR_CLASSES = [
+    "airplane",
+    "automobile",
+    "bird",
+    "cat",
+    "deer",
+    "dog",
+    "frog",
+    "horse",
+    "ship",
+    "truck",
+]
+_FASHION_CLASSES = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
 _CIFAR_BATCHES = {**{f"data_batch_{n}": Part.TRAIN for n in range(1, 6)}, "test_batch": Part.TEST}
 
 _Batch = tuple[str, Part, np.ndarray, np.ndarray]
@@ -44,7 +66,9 @@ def fetch_published(name: str, may_download: bool) -> Path:
         if path.exists():
             continue
         if not may_download:
-            raise InputError(f"{name} is not on this machine yet. Train on it once, or give its files.")
+            raise InputError(
+                f"{name} is not on this machine yet. Train on it once, or give its files."
+            )
         notice(f"Downloading {HOST}/{address}, this once.")
         folder.mkdir(exist_ok=True)
         try:
@@ -70,13 +94,18 @@ def read_published(tree: Tree) -> ImageSet | None:
         else:
             return None
         rows = [
-            Row(Picture(f"{tree.root / file}#{at}", partial(pixels.__getitem__, at)), classes[label], part)
+            Row(
+                Picture(f"{tree.root / file}#{at}", partial(pixels.__getitem__, at)),
+                classes[label],
+                part,
+            )
             for file, part, pixels, labels in batches
             for at, label in zip(range(len(pixels)), labels, strict=True)
         ]
     except Exception as error:  # damaged pickles and gzip streams raise nearly anything
         raise InputError(
-            f"The data files in {tree.root} are damaged or incomplete ({error!r}). Fetch them again."
+            f"The data files in {tree.root} are damaged or incomplete ({error!r}). "
+            "Fetch them again."
         ) from error
     return ImageSet.of(str(tree.root), form, rows, classes)
 

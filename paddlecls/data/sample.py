@@ -27,7 +27,9 @@ _COLOURS = {
     "water": (70, 130, 200),
 }
 # Each animal, back to front on a grid of 100: ovals by their box, lines by width and points.
-_LEGS = "line {0} 6 28 60 26 90; line {0} 6 38 62 39 90; line {0} 6 58 62 57 90; line {0} 6 66 58 69 90"
+_LEGS = (
+    "line {0} 6 28 60 26 90; line {0} 6 38 62 39 90; line {0} 6 58 62 57 90; line {0} 6 66 58 69 90"
+)
 _ANIMALS = {
     "Chinese_Merganser": "oval water 2 62 98 92; oval white 18 48 76 76; oval black 14 46 60 62; "
     "line green 10 68 54 72 32; oval green 62 20 84 38; line green 3 66 24 50 18; "
@@ -36,19 +38,25 @@ _ANIMALS = {
     "oval brown 70 20 94 34; line black 2 76 22 70 4; line black 2 73 12 82 4; "
     "oval white 30 47 34 51; oval white 42 45 46 49; oval white 54 48 58 52; "
     "oval white 37 56 41 60; oval white 49 56 53 60; oval black 82 24 85 27",
-    "Taiwan_Macaque": "line grey 4 34 82 12 78 8 56; oval grey 28 38 72 90; line grey 8 64 50 78 86; "
+    "Taiwan_Macaque": "line grey 4 34 82 12 78 8 56; oval grey 28 38 72 90; "
+    "line grey 8 64 50 78 86; "
     "oval grey 34 8 72 46; oval pink 42 17 66 43; oval black 47 24 51 28; oval black 57 24 61 28",
     "Wild_Camel": f"{_LEGS.format('sand')}; oval sand 18 38 74 68; oval sand 24 22 44 52; "
-    "oval sand 46 22 66 52; line sand 10 68 56 82 48 83 24; oval sand 76 14 98 28; oval black 85 18 88 21",
-    "Yellow-bellied_Tragopan": "line pink 3 44 72 42 92; line pink 3 56 72 58 92; line red 12 28 54 4 66; "
-    "oval yellow 22 38 78 80; oval red 20 32 66 58; line red 12 66 46 72 26; oval black 64 14 84 32; "
+    "oval sand 46 22 66 52; line sand 10 68 56 82 48 83 24; oval sand 76 14 98 28; "
+    "oval black 85 18 88 21",
+    "Yellow-bellied_Tragopan": "line pink 3 44 72 42 92; line pink 3 56 72 58 92; "
+    "line red 12 28 54 4 66; "
+    "oval yellow 22 38 78 80; oval red 20 32 66 58; line red 12 66 46 72 26; "
+    "oval black 64 14 84 32; "
     "line orange 3 82 24 93 27; oval white 34 41 38 45; oval white 48 39 52 43",
     "panda": "oval black 18 66 44 94; oval black 56 66 82 94; oval white 24 40 76 88; "
-    "line black 14 28 50 18 70; line black 14 72 50 82 70; oval black 26 4 42 20; oval black 58 4 74 20; "
+    "line black 14 28 50 18 70; line black 14 72 50 82 70; oval black 26 4 42 20; "
+    "oval black 58 4 74 20; "
     "oval white 28 8 72 50; oval black 36 22 46 34; oval black 54 22 64 34; oval black 47 36 53 41",
     "tiger": f"line orange 4 18 50 4 30; {_LEGS.format('orange')}; oval orange 14 36 76 72; "
     "oval orange 64 24 96 56; line black 3 26 41 28 62; line black 3 37 37 39 64; "
-    "line black 3 48 37 49 64; line black 3 59 39 59 62; oval white 78 42 96 55; oval black 81 33 85 37",
+    "line black 3 48 37 49 64; line black 3 59 39 59 62; oval white 78 42 96 55; "
+    "oval black 81 33 85 37",
 }
 CLASSES = tuple(_ANIMALS)
 
@@ -61,7 +69,9 @@ def draw_animal(name: str, number: int) -> Image.Image:
     tint = [chance.uniform(0.88, 1.1) for _ in range(3)]
     for shape in _ANIMALS[name].split(";"):
         kind, colour, *numbers = shape.split()
-        fill = tuple(min(255, round(level * t)) for level, t in zip(_COLOURS[colour], tint, strict=True))
+        fill = tuple(
+            min(255, round(level * t)) for level, t in zip(_COLOURS[colour], tint, strict=True)
+        )
         points = [int(value) * _CANVAS // 100 for value in numbers]
         if kind == "oval":
             pen.ellipse(points, fill)

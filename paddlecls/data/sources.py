@@ -33,10 +33,12 @@ def read_source(
     known: Collection[str] = (),
     may_download: bool = True,
 ) -> ImageSet:
-    """Read what is `given`, or else `options.source`. `known` are the classes of a model to score."""
+    """Read what is `given`, or else `options.source`. `known` are a model's classes."""
     source = options.source if given is None else given
     if source is None or (isinstance(source, str) and source == IN_MEMORY):
-        raise InputError("No pictures were given. Name a folder, archive, list or CSV as the SOURCE.")
+        raise InputError(
+            "No pictures were given. Name a folder, archive, list or CSV as the SOURCE."
+        )
     if not isinstance(source, str | os.PathLike):
         images = read_memory(source, labels)
     elif source == SAMPLE_SOURCE:
@@ -46,7 +48,9 @@ def read_source(
         )
         images = replace(_read_path(sample_folder(), options, known), name=SAMPLE_SOURCE)
     elif source in NAMED_SOURCES and not os.path.exists(source):
-        images = _read_path(fetch_published(str(source).replace("_", "-"), may_download), options, known)
+        images = _read_path(
+            fetch_published(str(source).replace("_", "-"), may_download), options, known
+        )
     else:
         images = _read_path(Path(os.path.abspath(os.path.expanduser(source))), options, known)
     return _with_groups(images, options)
@@ -88,7 +92,9 @@ def _read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Image
         if len(others) == 1:
             return read_tables(shelf, {others[0]: Part.TRAIN}, options)
         if others:
-            raise InputError(f"{inner.root} holds the tables {some(others)}. Give one as the source.") from error
+            raise InputError(
+                f"{inner.root} holds the tables {some(others)}. Give one as the source."
+            ) from error
         raise
     for file in others:
         _refuse_disagreement(shelf, file, by_folder, options)
@@ -99,7 +105,10 @@ def _by_side(shelf: Shelf, suffixes: tuple[str, ...]) -> dict[str, Part]:
     """Return the files named for a side of a split, such as train_list.txt and val_list.txt."""
     sides: dict[Part, str] = {}
     for file in shelf.top_files:
-        if Path(file).suffix.lower() in suffixes and (part := part_named(Path(file).stem)) is not None:
+        if (
+            Path(file).suffix.lower() in suffixes
+            and (part := part_named(Path(file).stem)) is not None
+        ):
             if part in sides:
                 raise InputError(
                     f"In {shelf.root}, both {sides[part]} and {file} list the "
@@ -118,7 +127,9 @@ def _refuse_disagreement(shelf: Shelf, file: str, by_folder: ImageSet, options: 
     except InputError:
         return
     folder_of = dict(zip(by_folder.names, by_folder.labels, strict=True))
-    pairs = {(folder_of.get(n), label) for n, label in zip(by_table.names, by_table.labels, strict=True)}
+    pairs = {
+        (folder_of.get(n), label) for n, label in zip(by_table.names, by_table.labels, strict=True)
+    }
     if len(pairs) > len(by_table.classes) and not set(by_table.classes) & set(by_folder.classes):
         raise InputError(
             f"In {shelf.root}, the folders ({some(by_folder.classes)}) and {file} "
@@ -137,7 +148,9 @@ def _with_groups(images: ImageSet, options: DataConfig) -> ImageSet:
         images = replace(images, groups=numbers)
     if options.group is not None and images.groups.max() < 0:
         raise InputError(
-            f"data.group is '{options.group}', which gives no picture of {images.name} a group. Use a "
-            r"CSV's column, a folder level (1, 2, …), or a pattern with brackets such as '(cam\d+)'."
+            f"data.group is '{options.group}', "
+            f"which gives no picture of {images.name} a group. Use a "
+            r"CSV's column, a folder level (1, 2, …), "
+            r"or a pattern with brackets such as '(cam\d+)'."
         )
     return images

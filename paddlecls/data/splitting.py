@@ -18,7 +18,9 @@ def find_bursts(facts: np.ndarray) -> np.ndarray:
     """Return a number for each picture, which it shares with shots taken seconds from it."""
     bursts = np.arange(len(facts))
     timed = np.flatnonzero(~np.isnan(facts["taken"]))
-    shots = np.stack([np.unique(facts["camera"][timed], return_inverse=True)[1], facts["taken"][timed]], 1)
+    shots = np.stack(
+        [np.unique(facts["camera"][timed], return_inverse=True)[1], facts["taken"][timed]], 1
+    )
     moments, moment_of, sizes = np.unique(shots, axis=0, return_inverse=True, return_counts=True)
     burst_of = np.zeros(len(moments), int)
     first = 0
@@ -32,7 +34,9 @@ def find_bursts(facts: np.ndarray) -> np.ndarray:
     return bursts
 
 
-def units(images: ImageSet, facts: np.ndarray, copies: np.ndarray, options: DataConfig) -> np.ndarray:
+def units(
+    images: ImageSet, facts: np.ndarray, copies: np.ndarray, options: DataConfig
+) -> np.ndarray:
     """Number the sets of pictures that no split or fold may part: groups, copies and bursts."""
     ties = [np.where(images.groups >= 0, images.groups, -1 - np.arange(len(images)))]
     if "copies" in options.keep_together:
@@ -72,7 +76,13 @@ def hold_out(images: ImageSet, unit_of: np.ndarray, share: float | str, seed: in
         if wanted is None:
             helps = True
         elif only_if_nearer:
-            helps = np.sum((np.abs(now + counts - wanted[classes]) - np.abs(now - wanted[classes])) / wanted[classes]) < 0
+            helps = (
+                np.sum(
+                    (np.abs(now + counts - wanted[classes]) - np.abs(now - wanted[classes]))
+                    / wanted[classes]
+                )
+                < 0
+            )
         else:
             helps = (now == 0).any()
         if helps and (now + counts < sizes[classes]).all():

@@ -32,11 +32,12 @@ class RowStore:
         folder = cache_folder("scratch")
         if size > shutil.disk_usage(folder).free:
             raise InputError(
-                f"This run needs {size / 1e9:,.1f} GB of scratch space in {folder}, which has less. "
+                f"This run needs {size / 1e9:,.1f} GB of scratch space in {folder}, "
+                "which has less. "
                 "Set PADDLECLS_CACHE to a folder on a larger disk."
             )
         # Not a memory map, whose pages would count against the process.
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
@@ -71,7 +72,9 @@ class PixelStore:
         """Without the disk, pictures beyond MEMORY_BYTES are decoded again when needed."""
         self.preprocess = preprocess
         shape = (*preprocess.size, 3)
-        self.capacity = capacity if may_use_disk else min(capacity, MEMORY_BYTES // math.prod(shape))
+        self.capacity = (
+            capacity if may_use_disk else min(capacity, MEMORY_BYTES // math.prod(shape))
+        )
         self._rows = RowStore(self.capacity, shape, np.uint8)
         self._row_of: dict[Picture, int] = {}
         self._lock = threading.Lock()
@@ -92,8 +95,8 @@ class PixelStore:
         """Return bytes of shape (N, height, width, 3)."""
         rows = np.array([self._row_of.get(picture, -1) for picture in pictures], int)
         batch = self._rows[rows.clip(0)]
-        missing = np.flatnonzero(rows < 0)
-        if len(missing):
+        missing = np.flatnonzero(rows < 0).tolist()
+        if missing:
             decoded = ordered_map(self.preprocess.pixels, [pictures[at] for at in missing])
             for at, pixels in zip(missing, decoded, strict=True):
                 batch[at] = pixels
@@ -128,7 +131,9 @@ class ContentCache:
     def _run(self, statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple[bytes]]:
         try:
             with self._lock, self._database:
-                return [row for each in arguments for row in self._database.execute(statement, each)]
+                return [
+                    row for each in arguments for row in self._database.execute(statement, each)
+                ]
         except sqlite3.Error as error:
             raise InputError(
                 f"The cache {self._path} cannot be used ({error}). Delete it, or free some disk."

@@ -16,7 +16,14 @@ from paddlecls.errors import InputError, PictureError
 from paddlecls.parallel import ordered_map, spans
 
 FACTS = np.dtype(
-    [("digest", "V16"), ("width", "i4"), ("height", "i4"), ("taken", "f8"), ("camera", "V8"), ("row", "i8")]
+    [
+        ("digest", "V16"),
+        ("width", "i4"),
+        ("height", "i4"),
+        ("taken", "f8"),
+        ("camera", "V8"),
+        ("row", "i8"),
+    ]
 )
 _WORTH_CACHING_BYTES = 100_000
 _SIDE_WHEN_ONLY_LOOKING = 96
@@ -60,11 +67,15 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
         decoded = decode(content, picture.name, sides[0])
         for store, side in zip(stores, sides, strict=False):
             if not store.is_full:
-                image = decoded.image if side == sides[0] else decode(content, picture.name, side).image
+                image = (
+                    decoded.image if side == sides[0] else decode(content, picture.name, side).image
+                )
                 store.keep(picture, store.preprocess.resize(image))
         camera = hashlib.sha256(decoded.camera.encode(errors="replace")).digest()[:8]
         taken = np.nan if decoded.taken is None else decoded.taken
-        seen = np.array((digest, *decoded.size, taken, camera, 0), FACTS).tobytes() + thumbnail(decoded)
+        seen = np.array((digest, *decoded.size, taken, camera, 0), FACTS).tobytes() + thumbnail(
+            decoded
+        )
         if cache and is_large:
             cache.put([(digest, seen)])
         return seen
@@ -83,7 +94,9 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
 
     unreadable: dict[int, PictureError] = {}
     with progress("Reading pictures", len(images)) as advance:
-        for done, failures in ordered_map(look_at, spans(len(images), min(64, 1 + len(images) // 64))):
+        for done, failures in ordered_map(
+            look_at, spans(len(images), min(64, 1 + len(images) // 64))
+        ):
             unreadable.update(failures)
             advance(done)
     facts["row"] = np.arange(len(images))

@@ -16,7 +16,9 @@ from paddlecls.data.imageset import ImageSet, Part, Row, check_class_count, part
 from paddlecls.data.locating import Shelf, whole_number
 from paddlecls.errors import InputError, some, suggest
 
-_FILE_HEADING = re.compile(r"(image|img|file|picture|photo)?(name|path|id|file)?s?|文件名?|图片|路径")
+_FILE_HEADING = re.compile(
+    r"(image|img|file|picture|photo)?(name|path|id|file)?s?|文件名?|图片|路径"
+)
 _LABEL_HEADING = re.compile(r"(label|class|category|species|breed|target)(name|s)?|标签|类别|分类")
 _SPLIT_HEADING = re.compile(r"split|set|subset|partition|划分")
 _NO_LABEL = {"", "n/a", "#n/a", "nan", "null"}
@@ -57,7 +59,9 @@ def _read_table(shelf: Shelf, file: str, part: Part, options: DataConfig) -> tup
     path = shelf.root / file
     lines = _parse(shelf.text(file), path)
     file_column, start = _find_pictures(shelf, lines, path)
-    above = [line for line in lines[:start] if line.cell(file_column) and sum(map(bool, line.cells)) > 1]
+    above = [
+        line for line in lines[:start] if line.cell(file_column) and sum(map(bool, line.cells)) > 1
+    ]
     named = [line for line in above if _columns(line.cells, _LABEL_HEADING)]
     header = (named or above or [_Line(0, [])])[-1].cells
     body = [line for line in lines[start:] if line.cells != header]
@@ -91,14 +95,20 @@ def _parse(text: str, path: Path) -> list[_Line]:
     """Return the rows that hold anything, cut at the separator that divides the most of them."""
 
     def lines(separator: str, limit: int | None = None) -> list[_Line]:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
         try:
             rows = [_Line(reader.line_num, _trimmed(cells)) for cells in islice(reader, limit)]
         except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
+            raise InputError(
+                f"{path}, line {reader.line_num}: {error}. Check its quotes."
+            ) from error
         return [row for row in rows if row.cells]
 
-    return lines(max("\t;,|，", key=lambda s: sum(len(r.cells) > 1 for r in lines(s, _ROWS_TO_JUDGE_BY))))
+    return lines(
+        max("\t;,|，", key=lambda s: sum(len(r.cells) > 1 for r in lines(s, _ROWS_TO_JUDGE_BY)))
+    )
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -122,7 +132,8 @@ def _find_pictures(shelf: Shelf, lines: list[_Line], path: Path) -> tuple[int, i
     if not any(hits):
         raise NoLabelColumnError(
             f"No column of {path} names pictures under {shelf.root}. "
-            "Give it a column of file names and a column of labels, and keep it beside the pictures."
+            "Give it a column of file names and a column of labels, "
+            "and keep it beside the pictures."
         )
 
     def likelihood(column: int) -> tuple[bool, bool, int]:
@@ -152,7 +163,8 @@ def _label_column(
         raise NoLabelColumnError(f"{path} has no labels. Put them in a column headed 'label'.")
     if len(candidates) > 1:
         raise InputError(
-            f"In {path} the labels could be in {some((_heading(header, c) for c in candidates), 6)}. "
+            f"In {path} the labels could be in "
+            f"{some((_heading(header, c) for c in candidates), 6)}. "
             "Name the column with -o data.label_column=NAME, or head it 'label'."
         )
     return candidates[0]
@@ -185,7 +197,9 @@ def _refuse_two_spellings(root: Path, labels: set[str]) -> None:
     check_class_count(str(root), len(labels))
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        first = seen.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()), label)
+        first = seen.setdefault(
+            " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()), label
+        )
         if first != label and len(label) > 1:  # single letters really are classes in both cases
             raise InputError(
                 f"The table in {root} has both '{first}' and '{label}' as labels. "

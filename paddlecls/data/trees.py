@@ -16,7 +16,7 @@ from pathlib import Path, PureWindowsPath
 
 from paddlecls import limits
 from paddlecls.console import notice
-from paddlecls.data.decoding import Picture, check_file_size, is_picture_name
+from paddlecls.data.decoding import Picture, check_file_size
 from paddlecls.errors import InputError, PictureError
 from paddlecls.files import cache_folder
 
@@ -90,7 +90,9 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
             yield prefix + entry.name  # a dangling picture is reported when it is read
         elif entry.is_dir():
             real = os.path.realpath(entry.path)
-            if not any((outer + os.sep).startswith(real.rstrip(os.sep) + os.sep) for outer in above):
+            if not any(
+                (outer + os.sep).startswith(real.rstrip(os.sep) + os.sep) for outer in above
+            ):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
         elif entry.is_file():
             yield prefix + entry.name
@@ -150,9 +152,9 @@ def _tar_members(path: Path, encoding: str | None) -> Members:
             if info.islnk():  # tar stores a second name of one file as a link to the first
                 if (first := _inside(path, info.linkname)) in members:
                     members[file] = members[first]
-            elif is_picture_name(file) or info.size <= limits.FILE_BYTES:
+            elif content := archive.extractfile(info):
                 members[file] = partial(read, f"{path}/{file}", spool.tell(), info.size)
-                shutil.copyfileobj(archive.extractfile(info), spool)  # type: ignore[misc]
+                shutil.copyfileobj(content, spool)
     return members
 
 

@@ -57,4 +57,6 @@ class Batcher:
             return
         for job in jobs:
             own, results = results[: len(job.pictures)], results[len(job.pictures) :]
-            job.done.set_result([each.first(job.top_k) if isinstance(each, Prediction) else each for each in own])
+            job.done.set_result(
+                [each.first(job.top_k) if isinstance(each, Prediction) else each for each in own]
+            )

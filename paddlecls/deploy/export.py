@@ -14,11 +14,18 @@ from paddlecls.arrays import read_arrays, under
 from paddlecls.console import notice
 from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import CLASSES, draw_animal
-from paddlecls.errors import InputError, PictureError, suggest
+from paddlecls.errors import InputError, suggest
 from paddlecls.files import write_text
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.engines import layer_engine
-from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE, Graph, ascii_path, silenced, traced
+from paddlecls.inference.graphs import (
+    PARAMETERS_FILE,
+    PROGRAM_FILE,
+    Graph,
+    ascii_path,
+    silenced,
+    traced,
+)
 from paddlecls.inference.runs import Run
 from paddlecls.inference.storage import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
 from paddlecls.runtime import start_paddle
@@ -35,7 +42,9 @@ def export_model(model: Classifier, kind: str, out: Path) -> Path:
     if kind not in _WRITERS:
         raise InputError(f"There is no format '{kind}'. {suggest(kind, _WRITERS)}")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already exists and nothing is ever overwritten. Name a new folder.")
+        raise InputError(
+            f"{out} already exists and nothing is ever overwritten. Name a new folder."
+        )
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         folder = Path(scratch, "export").absolute()
@@ -52,14 +61,30 @@ def _write_paddle(model: Classifier, folder: Path) -> Classifier:
     preprocess = model.card.preprocess
     # `Global`, `PreProcess` and `PostProcess` are what PaddleClas's predictor reads.
     resize = {"size": list(preprocess.size[::-1]), "interpolation": "bilinear", "backend": "pil"}
-    normalise = {"scale": 1 / 255, "mean": list(preprocess.mean), "std": list(preprocess.std), "order": "", "channel_num": 3}
+    normalise = {
+        "scale": 1 / 255,
+        "mean": list(preprocess.mean),
+        "std": list(preprocess.std),
+        "order": "",
+        "channel_num": 3,
+    }
     settings = {
         "Global": {"model_name": model.card.description},
-        "PreProcess": {"transform_ops": [{"ResizeImage": resize}, {"NormalizeImage": normalise}, {"ToCHWImage": None}]},
-        "PostProcess": {"Topk": {"topk": min(5, len(model.classes)), "label_list": list(model.classes)}},
+        "PreProcess": {
+            "transform_ops": [
+                {"ResizeImage": resize},
+                {"NormalizeImage": normalise},
+                {"ToCHWImage": None},
+            ]
+        },
+        "PostProcess": {
+            "Topk": {"topk": min(5, len(model.classes)), "label_list": list(model.classes)}
+        },
         CARD_KEY: model.card.model_dump(mode="json"),
     }
-    write_text(folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+    write_text(
+        folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+    )
     return load_model(folder)
 
 
@@ -70,7 +95,8 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
         import paddle2onnx
     except ImportError as error:
         raise InputError(
-            f"ONNX export needs an extra, and Python 3.12 or older ({error}). In paddlecls's folder, run: pip install '.[onnx]'"
+            f"ONNX export needs an extra, and Python 3.12 or older ({error}). "
+            "In paddlecls's folder, run: pip install '.[onnx]'"
         ) from error
     with tempfile.TemporaryDirectory() as scratch:
         _graph(model).write(Path(scratch))
@@ -81,8 +107,13 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
                 paddle2onnx.export(*files, opset_version=17, optimize_tool="None")
             proto = onnx.load_model_from_string(Path(scratch, ONNX_FILE).read_bytes())
         except (Exception, SystemExit) as error:  # the converter exits on what it doesn't know
-            raise InputError(f"paddle2onnx cannot convert this network ({error.__context__ or error!s:.160}). Use --format paddle.") from error
-    renamed = {output.name: name for output, name in zip(proto.graph.output, OUTPUT_NAMES, strict=True)}
+            raise InputError(
+                "paddle2onnx cannot convert this network "
+                f"({error.__context__ or error!s:.160}). Use --format paddle."
+            ) from error
+    renamed = {
+        output.name: name for output, name in zip(proto.graph.output, OUTPUT_NAMES, strict=True)
+    }
     for node in proto.graph.node:
         for names in (node.input, node.output):
             names[:] = [renamed.get(name, name) for name in names]
@@ -107,30 +138,41 @@ def _write_pdparams(model: Classifier, folder: Path) -> Classifier:
         pickle.dump(weights, file, protocol=4)  # what paddle.save writes
     read_back = read_weights(folder / _WEIGHTS_FILE)
     if not all(np.array_equal(value, read_back.get(name)) for name, value in weights.items()):  # type: ignore[arg-type]
-        raise InputError("The weights did not read back as they were written, so nothing was exported.")
+        raise InputError(
+            "The weights did not read back as they were written, so nothing was exported."
+        )
     return load_model(model.path, "cpu")
 
 
-_WRITERS: dict[str, Callable[[Classifier, Path], Classifier]] = {"paddle": _write_paddle, "onnx": _write_onnx, "pdparams": _write_pdparams}
+_WRITERS: dict[str, Callable[[Classifier, Path], Classifier]] = {
+    "paddle": _write_paddle,
+    "onnx": _write_onnx,
+    "pdparams": _write_pdparams,
+}
 
 
 def _graph(model: Classifier) -> Graph:
     if model.graph:
         return model.graph
     if model.layer is None:
-        raise InputError(f"{model.path} cannot be converted further. Export from the run's {MODEL_FILE}.")
+        raise InputError(
+            f"{model.path} cannot be converted further. Export from the run's {MODEL_FILE}."
+        )
     with traced(model.layer, model.card.preprocess.shape) as folder:
         return Graph.read(folder)
 
 
 def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
-    """Return drawn files of odd shapes, and the run's least certain pictures if they are at hand."""
+    """Return drawn files of odd shapes, and the run's least certain pictures."""
     paths = [folder / f"{at}.jpg" for at in range(len(_ODD_SHAPES))]
     for path, name, shape in zip(paths, CLASSES, _ODD_SHAPES, strict=False):
         draw_animal(name, 0).resize(shape).save(path)
     try:
         scored = Run.holding(model.path).evaluation().scored
-        paths += [Path(scored.names[row]) for row in np.argsort(scored.top_scores[:, 0])[:_MOST_OWN_PICTURES]]
+        paths += [
+            Path(scored.names[row])
+            for row in np.argsort(scored.top_scores[:, 0])[:_MOST_OWN_PICTURES]
+        ]
     except InputError:  # the model has been moved on its own
         pass
     return [Picture(str(path)) for path in paths if path.is_file()]
@@ -142,7 +184,9 @@ def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) ->
 
     def outputs(classifier: Classifier, some: list[Picture]) -> list[np.ndarray]:
         preprocess = classifier.card.preprocess
-        return classifier.engine(preprocess.normalise(np.stack([preprocess.pixels(each) for each in some])))[:2]
+        return classifier.engine(
+            preprocess.normalise(np.stack([preprocess.pixels(each) for each in some]))
+        )[:2]
 
     differences = [
         np.abs(ours - theirs).max()
@@ -151,5 +195,11 @@ def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) ->
     ]
     worst = float(np.max(differences))
     if not worst <= TOLERANCE or exported.card != model.card:
-        raise InputError(f"The export answers differently from the model (by {worst:.2g}), so it was not kept. Try another --format.")
-    notice(f"Checked on {len(pictures)} picture files: the largest difference from the model is {worst:.1g}.")
+        raise InputError(
+            f"The export answers differently from the model (by {worst:.2g}), "
+            "so it was not kept. Try another --format."
+        )
+    notice(
+        f"Checked on {len(pictures)} picture files: "
+        f"the largest difference from the model is {worst:.1g}."
+    )

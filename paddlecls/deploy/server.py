@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,12 +24,20 @@ from paddlecls.deploy.batching import Batcher
 from paddlecls.errors import InputError, PictureError
 from paddlecls.inference.classifier import Classifier, Prediction
 
-_PAGE_POLICY = "default-src 'none'; connect-src 'self'; img-src blob: data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+_PAGE_POLICY = (
+    "default-src 'none'; connect-src 'self'; img-src blob: data:; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
 _BINARY = {"type": "string", "format": "binary"}
 _UPLOADS = {
     "required": True,
     "content": {
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"files": {"type": "array", "items": _BINARY}}}},
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "properties": {"files": {"type": "array", "items": _BINARY}},
+            }
+        },
         "image/*": {"schema": _BINARY},
     },
 }
@@ -63,14 +71,19 @@ def create_app(model: Classifier) -> FastAPI:
     async def health() -> dict[str, Any]:
         """Say that the model is ready, and what it is."""
         card = model.card
-        return {"status": "ok", "model": card.description, "trained_on": card.trained_on, "classes": card.classes}
+        return {
+            "status": "ok",
+            "model": card.description,
+            "trained_on": card.trained_on,
+            "classes": card.classes,
+        }
 
     @app.post("/predict", openapi_extra={"requestBody": _UPLOADS}, responses=_REFUSALS)
     async def predict(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> list[Prediction]:
         """Classify the uploaded pictures, in their order."""
         received = 0
 
-        async def body() -> AsyncIterator[bytes]:
+        async def body() -> AsyncGenerator[bytes, None]:
             nonlocal received
             async for chunk in request.stream():
                 received += len(chunk)
@@ -98,12 +111,18 @@ def create_app(model: Classifier) -> FastAPI:
 def serve(model: Classifier, host: str, port: int) -> None:
     """Serve until interrupted."""
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
     except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on {host} port {port} ({error}). Choose another with --port.") from error
+        raise InputError(
+            f"Cannot listen on {host} port {port} ({error}). Choose another with --port."
+        ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     model.engine.expect(10**6)
-    model.outputs(np.zeros((1, *model.card.preprocess.size, 3), np.uint8))  # so that the first answer is quick
+    model.outputs(
+        np.zeros((1, *model.card.preprocess.size, 3), np.uint8)
+    )  # so that the first answer is quick
     address = f"[{host}]" if ":" in host else host
     notice(f"Serving {model.title} at http://{address}:{listener.getsockname()[1]} until Ctrl-C.")
     with contextlib.suppress(KeyboardInterrupt):
@@ -112,24 +131,34 @@ def serve(model: Classifier, host: str, port: int) -> None:
 
 def _admit(size: int, load: _Load) -> None:
     if size > limits.UPLOAD_BYTES:
-        raise HTTPException(413, f"The limit is {limits.UPLOAD_BYTES >> 20} MB a request. Send fewer or smaller pictures.")
+        raise HTTPException(
+            413,
+            f"The limit is {limits.UPLOAD_BYTES >> 20} MB a request. "
+            "Send fewer or smaller pictures.",
+        )
     if load.requests > limits.WAITING_REQUESTS or load.bytes > limits.WAITING_BYTES:
         raise HTTPException(503, "The server is busy. Try again in a moment.", {"Retry-After": "1"})
 
 
-async def _uploads(request: Request, body: AsyncIterator[bytes]) -> list[Picture]:
+async def _uploads(request: Request, body: AsyncGenerator[bytes, None]) -> list[Picture]:
     kind = request.headers.get("content-type", "").lower()
     files: list[tuple[str, bytes]] = []
     if kind.startswith("multipart/"):
         try:
-            form = await MultiPartParser(request.headers, body, max_files=limits.UPLOAD_FILES).parse()  # type: ignore[arg-type]
+            form = await MultiPartParser(
+                request.headers, body, max_files=limits.UPLOAD_FILES
+            ).parse()
         except (MultiPartException, ValueError) as error:
-            raise HTTPException(413 if "Too many" in str(error) else 400, f"The form cannot be read: {error}") from error
+            raise HTTPException(
+                413 if "Too many" in str(error) else 400, f"The form cannot be read: {error}"
+            ) from error
         uploads = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
         files = [(upload.filename or "upload", await upload.read()) for upload in uploads]
         await form.close()
     elif content := b"".join([chunk async for chunk in body]):
         files = [("upload", content)]
     if not files:
-        raise HTTPException(400, "No picture was uploaded. Send files, as in: curl -F files=@photo.jpg …/predict")
+        raise HTTPException(
+            400, "No picture was uploaded. Send files, as in: curl -F files=@photo.jpg …/predict"
+        )
     return [Picture(name, partial(bytes, content)) for name, content in files]

@@ -31,7 +31,10 @@ class Card(BaseModel):
     def read(cls, stored: Any, origin: object) -> "Card":
         """Check a card from a file."""
         if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
-            raise InputError(f"{origin} is not a paddlecls model. Give a run's folder, its model.safetensors, or an export.")
+            raise InputError(
+                f"{origin} is not a paddlecls model. Give a run's folder, "
+                "its model.safetensors, or an export."
+            )
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{origin} has format version {stored['format_version']}, and this paddlecls reads "
@@ -40,11 +43,13 @@ class Card(BaseModel):
         try:
             return cls.model_validate(stored)
         except ValidationError as error:
-            raise InputError(f"{origin} is damaged: its '{error.errors()[0]['loc'][0]}' is wrong. Copy it again.") from error
+            raise InputError(
+                f"{origin} is damaged: its '{error.errors()[0]['loc'][0]}' is wrong. Copy it again."
+            ) from error
 
     @property
     def has_own_layer(self) -> bool:
-        """Whether the network is the user's. oneDNN, which gets some graphs wrong, never runs those."""
+        """Whether the network is the user's. oneDNN gets some graphs wrong, so never runs it."""
         return is_users_layer(self.description)
 
     @property
@@ -54,7 +59,9 @@ class Card(BaseModel):
 
     def were_trained_on(self, digests: np.ndarray) -> np.ndarray:
         """Tell which of a survey's digests belong to training files."""
-        return np.isin(_shortened(digests), np.frombuffer(base64.b64decode(self.trained_digests), "<u8"))
+        return np.isin(
+            _shortened(digests), np.frombuffer(base64.b64decode(self.trained_digests), "<u8")
+        )
 
 
 def pack_digests(digests: np.ndarray) -> str:

@@ -16,7 +16,7 @@ from paddlecls.inference.engines import Engine
 from paddlecls.inference.graphs import Graph
 from paddlecls.metrics.decisions import decide
 from paddlecls.metrics.scored import Outputs, best_first
-from paddlecls.parallel import batched, cores, ordered_map
+from paddlecls.parallel import batched, ordered_map
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -38,7 +38,12 @@ class Prediction:
 
     def first(self, top_k: int) -> "Prediction":
         """Keep only the first guesses."""
-        return replace(self, class_ids=self.class_ids[:top_k], label_names=self.label_names[:top_k], scores=self.scores[:top_k])
+        return replace(
+            self,
+            class_ids=self.class_ids[:top_k],
+            label_names=self.label_names[:top_k],
+            scores=self.scores[:top_k],
+        )
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values."""
@@ -75,15 +80,19 @@ class Classifier:
         return predictions
 
     def stream(self, pictures: Any, top_k: int = 5) -> Iterator[Prediction | PictureError]:
-        """Yield a result for each picture in order, in constant memory; an error for a broken one."""
+        """Yield each picture's result or error in order, in constant memory."""
         if top_k < 1:
             raise InputError(f"top_k is {top_k}. Ask for 1 class or more.")
         rounds = batched(find_pictures(pictures), max(32, 2 * self.engine.batch_size))
         for batch in rounds:
             decoded = list(ordered_map(self._pixels_or_error, batch))
             good = [at for at, each in enumerate(decoded) if isinstance(each, np.ndarray)]
-            answers = iter(self._answer([batch[at].name for at in good], [decoded[at] for at in good], top_k))
-            yield from (each if isinstance(each, PictureError) else next(answers) for each in decoded)
+            answers = iter(
+                self._answer([batch[at].name for at in good], [decoded[at] for at in good], top_k)
+            )
+            yield from (
+                each if isinstance(each, PictureError) else next(answers) for each in decoded
+            )
 
     def _answer(self, names: list[str], pixels: list[Any], top_k: int) -> list[Prediction]:
         """Classify pictures that are already decoded and resized."""
@@ -110,7 +119,12 @@ class Classifier:
         probabilities, familiarity, features = self.engine(self.card.preprocess.normalise(pixels))
         return Outputs(probabilities, familiarity < self.card.unfamiliar_below, features)
 
-    def evaluate(self, source: Any = None, labels: Any = None, overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Evaluation":
+    def evaluate(
+        self,
+        source: Any = None,
+        labels: Any = None,
+        overrides: Mapping[str, Any] | Iterable[str] = (),
+    ) -> "Evaluation":
         """Score labelled pictures, or with no source return the figures of the model's run."""
         from paddlecls.inference.evaluating import evaluate_source
         from paddlecls.inference.runs import Run

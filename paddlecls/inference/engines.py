@@ -22,7 +22,9 @@ _WORTH_COMPILING = 24  # pictures; compiling takes about as long as that many do
 class Engine:
     """Runs a network on any number of pictures, one caller at a time."""
 
-    def __init__(self, shape: tuple[int, ...], compile_graph: Callable[[], Run], eager: Run | None = None) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], compile_graph: Callable[[], Run], eager: Run | None = None
+    ) -> None:
         """`eager` serves until enough pictures have come for `compile_graph` to pay."""
         self.batch_size = int(np.clip(16 * 224**2 // (shape[1] * shape[2]), 4, 128))
         self._compile, self._eager = compile_graph, eager
@@ -33,7 +35,9 @@ class Engine:
     def expect(self, pictures: int) -> None:
         """Get ready for this many pictures."""
         with self._lock:
-            if not self._compiled and (not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING):
+            if not self._compiled and (
+                not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING
+            ):
                 self._compiled = self._compile()
 
     def __call__(self, inputs: np.ndarray) -> list[np.ndarray]:
@@ -53,7 +57,10 @@ class Engine:
         size = min(each for each in sizes if each >= len(batch))
         if len(batch) <= 0.75 * size <= 12:
             first = max(each for each in sizes if each < size)
-            return [np.concatenate(parts) for parts in zip(self._run(batch[:first]), self._run(batch[first:]), strict=True)]
+            return [
+                np.concatenate(parts)
+                for parts in zip(self._run(batch[:first]), self._run(batch[first:]), strict=True)
+            ]
         padded = batch if size == len(batch) else np.resize(batch, (size, *batch.shape[1:]))
         return [output[: len(batch)] for output in self._compiled(np.ascontiguousarray(padded))]
 
@@ -84,13 +91,21 @@ def open_onnx(path: Path) -> tuple[Run, dict[str, str]]:
     try:
         import onnxruntime
     except ImportError as error:
-        raise InputError("ONNX needs an extra. In paddlecls's folder, run: pip install '.[onnx]'") from error
+        raise InputError(
+            "ONNX needs an extra. In paddlecls's folder, run: pip install '.[onnx]'"
+        ) from error
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores(), 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores
+    options.add_session_config_entry(
+        "session.intra_op.allow_spinning", "0"
+    )  # decoding needs the cores
     try:
         session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
-        raise InputError(f"{path} is not a whole ONNX model ({error!s:.200}). Copy it again.") from error
-    return (lambda batch: session.run(None, {"x": batch})), session.get_modelmeta().custom_metadata_map
+        raise InputError(
+            f"{path} is not a whole ONNX model ({error!s:.200}). Copy it again."
+        ) from error
+    return (
+        lambda batch: session.run(None, {"x": batch})
+    ), session.get_modelmeta().custom_metadata_map

@@ -30,18 +30,24 @@ class Evaluated(NamedTuple):
     audit: Audit
 
 
-def evaluate_source(model: "Classifier", options: DataConfig, source: Any = None, labels: Any = None) -> Evaluated:
+def evaluate_source(
+    model: "Classifier", options: DataConfig, source: Any = None, labels: Any = None
+) -> Evaluated:
     """Score a source, or the held-out side of one that is split."""
     images = read_source(options, source, labels, known=model.classes)
     notice(images.describe())
     basis = f"{images.last_part().name.lower()} pictures" if images.is_split else "unseen pictures"
-    images = images.take(images.where(images.last_part())).with_classes(model.classes, "the model's classes")
+    images = images.take(images.where(images.last_part())).with_classes(
+        model.classes, "the model's classes"
+    )
     store = PixelStore(model.card.preprocess, len(images), may_use_disk=False)
     seen = survey(images, [store])
     name_unreadable(seen.unreadable, len(seen.images))
     images, copies = seen.images, find_copies(seen.facts, seen.thumbnails)
 
-    notes = [f"{count(len(seen.unreadable), 'unreadable file')} left out."] if seen.unreadable else []
+    notes = (
+        [f"{count(len(seen.unreadable), 'unreadable file')} left out."] if seen.unreadable else []
+    )
     trained = model.card.were_trained_on(seen.facts["digest"])
     if trained.all():
         basis, rows = "training pictures", np.arange(len(images))
@@ -53,9 +59,13 @@ def evaluate_source(model: "Classifier", options: DataConfig, source: Any = None
         rows = np.flatnonzero(~np.isin(copies, copies[trained]))
         if not len(rows):
             rows = np.flatnonzero(~trained)
-            notes.append("All the pictures scored are resized or recompressed copies of training pictures.")
+            notes.append(
+                "All the pictures scored are resized or recompressed copies of training pictures."
+            )
         if trained.any():
-            notes.append(f"Left out {count(len(images) - len(rows), 'picture')} that trained the model.")
+            notes.append(
+                f"Left out {count(len(images) - len(rows), 'picture')} that trained the model."
+            )
     pictures = [images.pictures[row] for row in rows]
 
     def outputs() -> Iterator[Outputs]:
@@ -65,7 +75,19 @@ def evaluate_source(model: "Classifier", options: DataConfig, source: Any = None
                 yield model.outputs(store.get(batch))
                 advance(len(batch))
 
-    names, unit_of = [picture.name for picture in pictures], units(images, seen.facts, copies, options)
-    scored = Scored.of(model.classes, names, images.labels[rows], unit_of[rows], outputs(), model.card.thresholds_by_id)
-    evaluation = Evaluation(scored, model.title, images.name, basis, model.card.thresholds, notes, int(trained.sum()))
+    names, unit_of = (
+        [picture.name for picture in pictures],
+        units(images, seen.facts, copies, options),
+    )
+    scored = Scored.of(
+        model.classes,
+        names,
+        images.labels[rows],
+        unit_of[rows],
+        outputs(),
+        model.card.thresholds_by_id,
+    )
+    evaluation = Evaluation(
+        scored, model.title, images.name, basis, model.card.thresholds, notes, int(trained.sum())
+    )
     return Evaluated(evaluation, pictures, audit(seen, copies))

@@ -26,7 +26,9 @@ def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
     probabilities = model.outputs(hidden).probabilities.astype(np.float64)
     best = probabilities[0].argmax()
     # Log odds, as a probability near 1 hardly moves.
-    odds = np.log(probabilities[:, best] + 1e-30) - np.log(np.delete(probabilities, best, 1).sum(1) + 1e-30)
+    odds = np.log(probabilities[:, best] + 1e-30) - np.log(
+        np.delete(probabilities, best, 1).sum(1) + 1e-30
+    )
     weakening = np.tensordot(odds[0] - odds[1:], masks, 1).clip(0)
     return np.asarray(weakening / (weakening.max() or 1))
 
@@ -35,7 +37,9 @@ def heat_map(model: Classifier, picture: Picture, side: int) -> Image.Image:
     """Return the picture, at most `side` pixels long, glowing where the best guess comes from."""
     grid = heat(model, model.card.preprocess.pixels(picture))
     image = fitted(picture.decode(side), side)
-    glow = np.asarray(Image.fromarray(grid.astype(np.float32)).resize(image.size, Image.Resampling.BICUBIC))
+    glow = np.asarray(
+        Image.fromarray(grid.astype(np.float32)).resize(image.size, Image.Resampling.BICUBIC)
+    )
     strength = 0.6 * glow.clip(0, 1)[..., None] ** 2
     dimmed = np.asarray(image.convert("L"), np.float32)[..., None] * 0.6 + np.asarray(image) * 0.3
     return Image.fromarray((dimmed * (1 - strength) + _HOT * strength).astype(np.uint8))

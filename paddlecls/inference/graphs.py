@@ -21,7 +21,16 @@ if TYPE_CHECKING:
 
 PROGRAM_FILE = "inference.json"
 PARAMETERS_FILE = "inference.pdiparams"
-_NOT_ARITHMETIC = ("save", "load", "py_func", "pylayer", "print", "read_file", "custom_op", "run_program")
+_NOT_ARITHMETIC = (
+    "save",
+    "load",
+    "py_func",
+    "pylayer",
+    "print",
+    "read_file",
+    "custom_op",
+    "run_program",
+)
 
 
 class Graph(NamedTuple):
@@ -43,7 +52,7 @@ class Graph(NamedTuple):
 
 @contextmanager
 def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
-    """Yield a passing folder with the layer's graph, which has a free batch size and the input 'x'."""
+    """Yield a passing folder with the layer's graph, whose input 'x' has a free batch size."""
     import paddle
 
     from paddlecls.models.fast import traceable
@@ -93,14 +102,18 @@ class Predictor:
                 graph.write(Path(folder))
                 return cls(Path(folder), onednn)
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"{origin} holds a graph that cannot be run ({error!s:.200}). Copy it again.") from error
+            raise InputError(
+                f"{origin} holds a graph that cannot be run ({error!s:.200}). Copy it again."
+            ) from error
 
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
         """Return the graph's outputs."""
         predictor = self._predictor
         predictor.get_input_handle("x").copy_from_cpu(batch)
         predictor.run()
-        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+        return [
+            predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
+        ]
 
 
 def _refuse_side_effects(node: dict[str, Any]) -> None:
@@ -125,7 +138,7 @@ def ascii_path(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drop what C++ prints while it optimises a graph, which would spoil JSON on standard output."""
+    """Drop what C++ prints meanwhile, which would spoil JSON on standard output."""
     sys.stdout.flush()
     kept = {stream: os.dup(stream) for stream in (1, 2)}
     try:

@@ -1,9 +1,8 @@
-"""A run's folder: making one that overwrites nothing, finding one again, and reading its results."""
+"""A run's folder: making one that overwrites nothing, finding one again, and its results."""
 
 import hashlib
 import json
 import os
-import re
 import time
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -21,8 +20,15 @@ RUNS = Path("runs")
 
 def check_vacant(out: Path | None) -> None:
     """Refuse a folder that already holds anything."""
-    if out and out.exists() and (not out.is_dir() or any(not p.name.endswith(".partial") for p in out.iterdir())):
-        raise InputError(f"{out} already exists and nothing is ever overwritten. Name a new folder (or add --resume to finish a run).")
+    if (
+        out
+        and out.exists()
+        and (not out.is_dir() or any(not p.name.endswith(".partial") for p in out.iterdir()))
+    ):
+        raise InputError(
+            f"{out} already exists and nothing is ever overwritten. "
+            "Name a new folder (or add --resume to finish a run)."
+        )
 
 
 def results_folder(name: str, out: Path | None, about: object = None) -> Path:
@@ -55,7 +61,9 @@ class Run:
     @classmethod
     def named(cls, name: str) -> "list[Run]":
         """Return the runs of a recipe that were started from this folder, newest first."""
-        elsewhere = _runs_elsewhere().read_bytes().splitlines() if _runs_elsewhere().exists() else []
+        elsewhere = (
+            _runs_elsewhere().read_bytes().splitlines() if _runs_elsewhere().exists() else []
+        )
         runs = map(cls, [*RUNS.glob("*"), *(Path(os.fsdecode(line)) for line in elsewhere)])
         found = [run for run in runs if run.about.get("name") == name]
         return sorted(found, key=lambda run: -run.about["started"])
@@ -65,7 +73,10 @@ class Run:
         """Return the finished run in which a model file lies."""
         run = cls(model.parent)
         if not run.is_finished or model.name != "model.safetensors":
-            raise InputError(f"{model} is not in a finished run's folder, so it has no evaluation pictures. Name some pictures.")
+            raise InputError(
+                f"{model} is not in a finished run's folder, so it has no evaluation pictures. "
+                "Name some pictures."
+            )
         return run
 
     @property
@@ -93,7 +104,9 @@ class Run:
     def evaluation(self) -> Evaluation:
         """Return the figures from the stored predictions."""
         if not (path := self.folder / "predictions.safetensors").is_file():
-            raise InputError(f"The run {self.folder} had no pictures to score. Name some labelled pictures.")
+            raise InputError(
+                f"The run {self.folder} had no pictures to score. Name some labelled pictures."
+            )
         scored, about = Scored.load(path)
         return Evaluation(scored, **about)
 

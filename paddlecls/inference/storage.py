@@ -28,15 +28,19 @@ ONNX_FILE = "model.onnx"
 CARD_KEY = "paddlecls"
 
 
-def save_model(path: Path, scorer: "Scorer", card: Card, architecture: dict[str, Any]) -> Classifier:
-    """Write the model. A user's own Layer is stored as a graph, so that it opens without their code."""
+def save_model(
+    path: Path, scorer: "Scorer", card: Card, architecture: dict[str, Any]
+) -> Classifier:
+    """Write the model. A user's own Layer is stored as a graph, to open without their code."""
     from paddlecls.models.weights import weights_of
 
     arrays = prefixed("weights.", weights_of(scorer))
     if architecture["kind"] == "graph":
         with traced(scorer, card.preprocess.shape) as folder:
             graph = Graph.read(folder)
-        arrays |= {f"graph.{name}": np.frombuffer(data, np.uint8) for name, data in graph._asdict().items()}
+        arrays |= {
+            f"graph.{name}": np.frombuffer(data, np.uint8) for name, data in graph._asdict().items()
+        }
     write_arrays(path, arrays, {**card.model_dump(mode="json"), "architecture": architecture})
     if architecture["kind"] == "graph":
         return replace(_from_graph(path, card, graph), layer=scorer)
@@ -47,14 +51,20 @@ def find_model(place: str | os.PathLike[str]) -> Path:
     """Return the file that a run's folder, an export's folder or a file in one stands for."""
     path = Path(place).expanduser()
     if not path.exists():
-        raise InputError(f"{path} does not exist. Give a run's folder, its {MODEL_FILE}, or an export.")
+        raise InputError(
+            f"{path} does not exist. Give a run's folder, its {MODEL_FILE}, or an export."
+        )
     if path.is_file():
-        return path.with_name(SETTINGS_FILE) if path.name in (PROGRAM_FILE, PARAMETERS_FILE) else path
+        return (
+            path.with_name(SETTINGS_FILE) if path.name in (PROGRAM_FILE, PARAMETERS_FILE) else path
+        )
     for name in (MODEL_FILE, SETTINGS_FILE, ONNX_FILE):
         if (path / name).is_file():
             return path / name
     if (path / "config.yaml").is_file():
-        raise InputError(f"The run {path} has not finished. Finish it: paddlecls train --resume --out {path}")
+        raise InputError(
+            f"The run {path} has not finished. Finish it: paddlecls train --resume --out {path}"
+        )
     if any(path.glob("*.pdparams")):
         return next(path.glob("*.pdparams"))
     raise InputError(f"{path} holds no model. Give a run's folder, its {MODEL_FILE}, or an export.")
@@ -64,7 +74,10 @@ def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifie
     """Open a run, a model file, or a Paddle or ONNX export."""
     path = find_model(place)
     if path.suffix == ".pdparams":
-        raise InputError(f"{path} is weights only, with no classes or preprocessing. Give the run or another export.")
+        raise InputError(
+            f"{path} is weights only, with no classes or preprocessing. "
+            "Give the run or another export."
+        )
     if path.suffix == ".onnx":
         run, metadata = open_onnx(path)
         card = Card.read(json.loads(metadata.get(CARD_KEY, "null")), path)
@@ -80,7 +93,9 @@ def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifie
     card = Card.read(header, path)
     try:
         if header["architecture"]["kind"] == "graph":
-            return _from_graph(path, card, Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields)))
+            return _from_graph(
+                path, card, Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields))
+            )
         use_device(device)
         scorer = _rebuild(header["architecture"], card, under("weights.", arrays), path)
     except (KeyError, TypeError, ValueError) as error:
@@ -89,7 +104,12 @@ def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifie
 
 
 def _from_graph(path: Path, card: Card, graph: Graph) -> Classifier:
-    return Classifier(path, card, Engine(card.preprocess.shape, lambda: Predictor.of(graph, path, not card.has_own_layer)), graph=graph)
+    return Classifier(
+        path,
+        card,
+        Engine(card.preprocess.shape, lambda: Predictor.of(graph, path, not card.has_own_layer)),
+        graph=graph,
+    )
 
 
 def _rebuild(architecture: dict[str, Any], card: Card, weights: Weights, path: Path) -> "Scorer":
@@ -100,13 +120,17 @@ def _rebuild(architecture: dict[str, Any], card: Card, weights: Weights, path: P
 
     classes, size = len(card.classes), card.preprocess.size
     if architecture["kind"] == "probe":
-        views = [View(name, tuple(sides), tuple(taps)) for name, sides, taps in architecture["views"]]
+        views = [
+            View(name, tuple(sides), tuple(taps)) for name, sides, taps in architecture["views"]
+        ]
         network = empty_probe(views, architecture["widths"], classes, size)
     else:
         options = ModelConfig.model_validate(architecture["model"])
         if catalog.is_users_layer(options.name):
             raise InputError(f"{path} asks to import {options.name}, which a model may never do.")
-        network = build_network(options, classes, size, architecture["seed"], starting_weights=False)
+        network = build_network(
+            options, classes, size, architecture["seed"], starting_weights=False
+        )
     scorer = Scorer(network, *weights["references"].shape)
     fill(scorer, weights, path)
     return scorer

@@ -18,7 +18,9 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return np.asarray(np.exp(log_softmax(logits)))
 
 
-def fit_sharpness(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
+def fit_sharpness(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """Return the factor on held-out `scores` (one over a temperature) with the least log loss."""
     count, classes = scores.shape
     weights = np.ones(count) if weights is None else weights
@@ -51,4 +53,7 @@ def reliability(confidence: np.ndarray, right: np.ndarray) -> Reliability:
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     counts = np.bincount(bins)
     used = counts > 0
-    return Reliability(counts[used], *(np.bincount(bins, each)[used] / counts[used] for each in (confidence, right)))
+    return Reliability(
+        counts[used],
+        *(np.bincount(bins, each)[used] / counts[used] for each in (confidence, right)),
+    )

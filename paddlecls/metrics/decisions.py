@@ -31,6 +31,8 @@ def recall_threshold(scores: np.ndarray, units: np.ndarray, recall: float) -> fl
 
     order = np.argsort(scores)
     lowest = np.sort(scores[order][np.unique(units[order], return_index=True)[1]])
-    may_miss = np.flatnonzero(bdtr(np.arange(len(lowest)), len(lowest), 1 - recall) <= 1 - CONFIDENCE)
+    may_miss = np.flatnonzero(
+        bdtr(np.arange(len(lowest)), len(lowest), 1 - recall) <= 1 - CONFIDENCE
+    )
     # A hair lower, so that rounding in another engine can't lose the picture that set it.
     return float(lowest[may_miss[-1]]) * 0.999 if len(may_miss) else None

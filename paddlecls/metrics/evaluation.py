@@ -39,7 +39,10 @@ class Share(NamedTuple):
     def __str__(self) -> str:
         if not self.total:
             return "not scored"
-        return f"{self.value:.1%} ({self.hits:,} of {self.total:,}; 95% interval {self.low:.1%}–{self.high:.1%})"
+        return (
+            f"{self.value:.1%} ({self.hits:,} of {self.total:,}; "
+            f"95% interval {self.low:.1%}–{self.high:.1%})"
+        )
 
     def as_dict(self, name: str) -> dict[str, Any]:
         """Return plain values, under keys that start with `name`."""
@@ -61,7 +64,9 @@ def share(hits: np.ndarray, units: np.ndarray) -> Share:
         from scipy.special import stdtrit
 
         spread = float(np.sum((np.bincount(unit, hits) - rate * sizes) ** 2)) / total**2
-        effective = rate * (1 - rate) / spread if spread > 1e-15 else total**2 / float(np.sum(sizes**2))
+        effective = (
+            rate * (1 - rate) / spread if spread > 1e-15 else total**2 / float(np.sum(sizes**2))
+        )
         few = (stdtrit(total - 1, 0.975) / stdtrit(max(1, len(sizes) - 1), 0.975)) ** 2
         effective = max(1.0, min(total, effective * (1 - 1 / len(sizes))) * float(few))
     return Share(int(hits.sum()), total, effective)
@@ -148,7 +153,11 @@ class Evaluation:
     def top_k(self) -> dict[int, Share]:
         """How often the label is among the first k guesses, for each k that tells anything."""
         found = self.scored.top_ids == self.scored.labels[:, None]
-        return {k: share(found[:, :k].any(1), self.scored.units) for k in (2, 3, 5) if k < len(self.scored.classes)}
+        return {
+            k: share(found[:, :k].any(1), self.scored.units)
+            for k in (2, 3, 5)
+            if k < len(self.scored.classes)
+        }
 
     @cached_property
     def by_class(self) -> list[ClassFigures]:
@@ -166,9 +175,14 @@ class Evaluation:
 
     @cached_property
     def confusions(self) -> list[tuple[int, int, int]]:
-        """The confusion matrix's cells that are not empty, as (label, predicted, count), largest first."""
-        cells, sizes = np.unique(np.stack([self.scored.labels, self.scored.predicted], 1), axis=0, return_counts=True)
-        return sorted(((int(a), int(b), int(n)) for (a, b), n in zip(cells, sizes, strict=True)), key=lambda c: -c[2])
+        """The matrix's filled cells, as (label, predicted, count), largest first."""
+        cells, sizes = np.unique(
+            np.stack([self.scored.labels, self.scored.predicted], 1), axis=0, return_counts=True
+        )
+        return sorted(
+            ((int(a), int(b), int(n)) for (a, b), n in zip(cells, sizes, strict=True)),
+            key=lambda c: -c[2],
+        )
 
     @property
     def confusion_matrix(self) -> np.ndarray:
@@ -187,8 +201,14 @@ class Evaluation:
         """Each threshold's recall and false alarms on these pictures."""
         scored, promises = self.scored, []
         for name, threshold in self.thresholds.items():
-            own, raised = (each == scored.classes.index(name) for each in (scored.labels, scored.decided))
-            promises.append(Promise(name, threshold, *(share(raised[at], scored.units[at]) for at in (own, ~own))))
+            own, raised = (
+                each == scored.classes.index(name) for each in (scored.labels, scored.decided)
+            )
+            promises.append(
+                Promise(
+                    name, threshold, *(share(raised[at], scored.units[at]) for at in (own, ~own))
+                )
+            )
         return promises
 
     def as_dict(self) -> dict[str, Any]:
@@ -212,18 +232,37 @@ class Evaluation:
             "seen_in_training": self.seen,
             "notes": self.notes,
             "decisions": [
-                {"name": p.name, "threshold": p.threshold, **p.recall.as_dict("recall"), **p.false_alarms.as_dict("false_alarm_rate")}
+                {
+                    "name": p.name,
+                    "threshold": p.threshold,
+                    **p.recall.as_dict("recall"),
+                    **p.false_alarms.as_dict("false_alarm_rate"),
+                }
                 for p in self.promises
             ],
             "classes": [
-                {"name": c.name, "count": c.recall.total, "correct": c.recall.hits, **c.recall.as_dict("recall"), "precision": c.precision, "f1": c.f1}
+                {
+                    "name": c.name,
+                    "count": c.recall.total,
+                    "correct": c.recall.hits,
+                    **c.recall.as_dict("recall"),
+                    "precision": c.precision,
+                    "f1": c.f1,
+                }
                 for c in self.by_class
             ],
-            "confusion_matrix": self.confusion_matrix.tolist() if len(classes) <= _MOST_CLASSES_IN_A_MATRIX else None,
+            "confusion_matrix": self.confusion_matrix.tolist()
+            if len(classes) <= _MOST_CLASSES_IN_A_MATRIX
+            else None,
             "confusions": [
-                {"label": classes[a], "predicted": classes[b], "count": n} for a, b, n in self.confusions if a != b
+                {"label": classes[a], "predicted": classes[b], "count": n}
+                for a, b, n in self.confusions
+                if a != b
             ],
         }
 
     def __repr__(self) -> str:
-        return f"<Evaluation of {self.model} on {count(self.count, 'picture')} ({self.basis}): {self.right}>"
+        return (
+            f"<Evaluation of {self.model} on {count(self.count, 'picture')} ({self.basis}): "
+            f"{self.right}>"
+        )

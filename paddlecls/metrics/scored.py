@@ -12,7 +12,15 @@ from paddlecls.files import spreadsheet
 from paddlecls.metrics.decisions import decide
 
 KEPT_GUESSES = 10
-PREDICTION_COLUMNS = ("file_name", "label", "predicted", "probability", "correct", "unfamiliar", "model")
+PREDICTION_COLUMNS = (
+    "file_name",
+    "label",
+    "predicted",
+    "probability",
+    "correct",
+    "unfamiliar",
+    "model",
+)
 
 
 class Outputs(NamedTuple):
@@ -56,9 +64,18 @@ class Scored:
         """Gather batches of outputs, in the order of `names`."""
         columns, start = [], 0
         for probabilities, unfamiliar, _ in batches:
-            own = probabilities[np.arange(len(probabilities)), labels[start : start + len(probabilities)]]
+            own = probabilities[
+                np.arange(len(probabilities)), labels[start : start + len(probabilities)]
+            ]
             start += len(probabilities)
-            columns.append((*best_first(probabilities, KEPT_GUESSES), own, decide(probabilities, thresholds), unfamiliar))
+            columns.append(
+                (
+                    *best_first(probabilities, KEPT_GUESSES),
+                    own,
+                    decide(probabilities, thresholds),
+                    unfamiliar,
+                )
+            )
         return cls(classes, names, labels, units, *map(np.concatenate, zip(*columns, strict=True)))
 
     def __len__(self) -> int:
@@ -77,7 +94,7 @@ class Scored:
     def take(self, rows: np.ndarray) -> "Scored":
         """Return some of the rows."""
         arrays = {name: values[rows] for name, values in self._arrays().items()}
-        return replace(self, names=[self.names[row] for row in rows], **arrays)  # type: ignore[arg-type]
+        return replace(self, names=[self.names[row] for row in rows], **arrays)
 
     def mistakes(self) -> np.ndarray:
         """Return the rows that are wrong, the most confident first."""
@@ -85,23 +102,53 @@ class Scored:
         return wrong[np.argsort(-self.top_scores[wrong, 0], kind="stable")]
 
     def suspects(self) -> np.ndarray:
-        """Return the rows whose labels the model doubts, the least believable first."""
-        odds = self.label_scores / self.top_scores[:, 0]
-        doubted = np.flatnonzero(~self.right)
-        return doubted[np.argsort(odds[doubted], kind="stable")]
+        """Return the rows whose labels the model doubts, the least believable first.
+
+        Between classes that look alike, doubt is more often the model's own fault. So a label also
+        gets credit for the probability that it usually has beside the same answer.
+        """
+        doubted, classes = np.flatnonzero(~self.right), len(self.classes)
+        logs = np.log(np.maximum(self.label_scores[doubted], 1e-30))
+        pairs, pair = np.unique(
+            self.predicted[:, None] * classes + self.top_ids, return_inverse=True
+        )
+        usual = np.bincount(
+            pair.ravel(), np.log(np.maximum(self.top_scores, 1e-30)).ravel()
+        ) / np.bincount(pair.ravel())
+        own_pairs = self.predicted[doubted] * classes + self.labels[doubted]
+        at = np.searchsorted(pairs, own_pairs).clip(max=len(pairs) - 1)
+        believability = logs + 0.5 * np.where(pairs[at] == own_pairs, usual[at], logs)
+        return doubted[np.argsort(believability, kind="stable")]
 
     def write_csv(self, path: Path, model: str) -> None:
         """Write each picture's true and predicted class name."""
         with spreadsheet(path, PREDICTION_COLUMNS) as write:
             for name, label, guess, score, odd in zip(
-                self.names, self.labels, self.predicted, self.top_scores[:, 0], self.unfamiliar, strict=True
+                self.names,
+                self.labels,
+                self.predicted,
+                self.top_scores[:, 0],
+                self.unfamiliar,
+                strict=True,
             ):
-                write((name, self.classes[label], self.classes[guess], f"{score:.6f}", label == guess, odd, model))
+                write(
+                    (
+                        name,
+                        self.classes[label],
+                        self.classes[guess],
+                        f"{score:.6f}",
+                        label == guess,
+                        odd,
+                        model,
+                    )
+                )
 
     def save(self, path: Path, about: object) -> None:
         """Write everything, with a plain value that says where it came from."""
         names = np.frombuffer("\0".join(self.names).encode("utf-8", "surrogateescape"), np.uint8)
-        write_arrays(path, {**self._arrays(), "names": names}, {"classes": self.classes, "about": about})
+        write_arrays(
+            path, {**self._arrays(), "names": names}, {"classes": self.classes, "about": about}
+        )
 
     @classmethod
     def load(cls, path: Path) -> "tuple[Scored, Any]":

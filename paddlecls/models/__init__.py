@@ -4,10 +4,10 @@ from paddlecls.runtime import start_paddle
 
 start_paddle()
 
-from paddlecls.models.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN  # noqa: E402
-from paddlecls.models.classics import CifarCNN, DogsCatsCNN, ScenesCNN  # noqa: E402
-from paddlecls.models.pretrained import pretrained_backbone  # noqa: E402
-from paddlecls.models.small_resnet import SmallResNet  # noqa: E402
+from paddlecls.models.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
+from paddlecls.models.classics import CifarCNN, DogsCatsCNN, ScenesCNN
+from paddlecls.models.pretrained import pretrained_backbone
+from paddlecls.models.small_resnet import SmallResNet
 
 __all__ = [
     "AttentionCNN",

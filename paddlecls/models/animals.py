@@ -12,7 +12,9 @@ from paddlecls.models.layers import Head, Size, height_and_width, trial_width
 
 def block(inputs: int, outputs: int, kernel: int, *then: nn.Layer) -> nn.Sequential:
     """Convolution, BatchNorm and ReLU, then whatever follows."""
-    return nn.Sequential(nn.Conv2D(inputs, outputs, kernel), nn.BatchNorm2D(outputs), nn.ReLU(), *then)
+    return nn.Sequential(
+        nn.Conv2D(inputs, outputs, kernel), nn.BatchNorm2D(outputs), nn.ReLU(), *then
+    )
 
 
 def plain_body() -> nn.Sequential:
@@ -56,7 +58,9 @@ class MultiScaleFusion(_AnimalNetwork):
     def __init__(self, num_classes: int = 7, input_size: Size = 64) -> None:
         super().__init__()
         self.body = plain_body()
-        self.branch = nn.Sequential(block(3, 16, 3, nn.MaxPool2D(2)), block(16, 32, 3, nn.MaxPool2D(2)))
+        self.branch = nn.Sequential(
+            block(3, 16, 3, nn.MaxPool2D(2)), block(16, 32, 3, nn.MaxPool2D(2))
+        )
         self.add_head(num_classes, input_size)
 
     def features(self, x: Tensor) -> Tensor:

@@ -1,16 +1,12 @@
 """From a recipe's `model` section to a network for gradient training."""
 
-import importlib
-import inspect
 import random
-import runpy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
-import yaml
 from paddle import Tensor, nn
 
 from paddlecls import catalog
@@ -18,7 +14,7 @@ from paddlecls.config import ModelConfig
 from paddlecls.errors import InputError
 from paddlecls.models.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
 from paddlecls.models.classics import CifarCNN, DogsCatsCNN, ScenesCNN
-from paddlecls.models.layers import Bag, Head, Recolour, evaluating, trial_width
+from paddlecls.models.layers import Bag, Head, Recolour, trial_width
 from paddlecls.models.pretrained import pretrained_backbone, untrained_backbone
 from paddlecls.models.small_resnet import SmallResNet
 from paddlecls.models.users_layer import users_layer
@@ -68,16 +64,24 @@ class Network(nn.Layer):
 
 
 def build_network(
-    options: ModelConfig, num_classes: int, size: tuple[int, int], seed: int, starting_weights: bool = True
+    options: ModelConfig,
+    num_classes: int,
+    size: tuple[int, int],
+    seed: int,
+    starting_weights: bool = True,
 ) -> Network:
     """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
     fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
     channels = 1 if options.colour == "grey" else 3
-    chance = random.Random(seed)  # Python promises this sequence for good, and saved widths rest on it
+    chance = random.Random(
+        seed
+    )  # Python promises this sequence for good, and saved widths rest on it
 
     def head(width: int) -> Head:
         hidden = [
-            units if isinstance(units, int) else units[0] + int(chance.random() * (units[1] - units[0] + 1))
+            units
+            if isinstance(units, int)
+            else units[0] + int(chance.random() * (units[1] - units[0] + 1))
             for units in options.hidden
         ]
         layers = Head(width, num_classes, hidden, options.dropout, options.activation == "relu")
@@ -98,7 +102,10 @@ def build_network(
         return layer
 
     if channels == 1 and not (options.name == "mlp" or catalog.is_users_layer(options.name)):
-        raise InputError(f"{options.name} takes three channels. Remove model.colour: grey pictures work as they are.")
+        raise InputError(
+            f"{options.name} takes three channels. Remove model.colour: "
+            "grey pictures work as they are."
+        )
     if options.freeze < 1:
         return Network(fixed, [member() for _ in range(options.bag)])
     body = _backbones(options, size, starting_weights)
@@ -110,7 +117,9 @@ def _backbones(options: ModelConfig, size: tuple[int, int], starting_weights: bo
     backbones: list[nn.Layer] = []
     for name in catalog.backbones_in(options.name):
         if starting_weights and (options.pretrained or options.weights):
-            backbone = pretrained_backbone(name, size, Path(options.weights) if options.weights else None)
+            backbone = pretrained_backbone(
+                name, size, Path(options.weights) if options.weights else None
+            )
         else:
             backbone = untrained_backbone(name, size)
         backbone.freeze(options.freeze)
@@ -120,7 +129,11 @@ def _backbones(options: ModelConfig, size: tuple[int, int], starting_weights: bo
 
 def _initialised(network: nn.Layer, style: str) -> Any:
     """Start convolutions and linear layers as Keras or PyTorch would."""
-    if style == "paddle":
+    if style == "zero":  # so that a new head's noise does not disturb pretrained layers
+        last = [layer for layer in network.sublayers() if isinstance(layer, nn.Linear)][-1:]
+        for layer in last:
+            layer.weight.set_value(paddle.zeros_like(layer.weight))
+    if style in ("paddle", "zero"):
         return network
     for layer in network.sublayers(include_self=True):
         if not isinstance(layer, nn.Linear | nn.Conv2D):

@@ -13,7 +13,9 @@ class CifarCNN(nn.Sequential):
     """Three convolutions and one hidden layer."""
 
     def __init__(self, num_classes: int = 10, input_size: Size = 32) -> None:
-        super().__init__(*_conv(3, 32), nn.MaxPool2D(2), *_conv(32, 64), nn.MaxPool2D(2), *_conv(64, 64))
+        super().__init__(
+            *_conv(3, 32), nn.MaxPool2D(2), *_conv(32, 64), nn.MaxPool2D(2), *_conv(64, 64)
+        )
         self.add_sublayer("head", Head(trial_width(self, self, input_size), num_classes, [64]))
 
 
@@ -23,7 +25,12 @@ class DogsCatsCNN(nn.Sequential):
     def __init__(self, num_classes: int = 2, input_size: Size = 64) -> None:
         super().__init__(
             *(
-                nn.Sequential(*_conv(inputs, outputs), nn.BatchNorm2D(outputs), nn.MaxPool2D(2), nn.Dropout(0.25))
+                nn.Sequential(
+                    *_conv(inputs, outputs),
+                    nn.BatchNorm2D(outputs),
+                    nn.MaxPool2D(2),
+                    nn.Dropout(0.25),
+                )
                 for inputs, outputs in ((3, 32), (32, 64), (64, 128))
             )
         )

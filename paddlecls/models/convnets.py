@@ -5,8 +5,8 @@ import re
 from paddle import nn
 from paddle.vision import models
 
-from paddlecls.models.backbone import Backbone
 from paddlecls.arrays import Weights
+from paddlecls.models.backbone import Backbone
 
 _MOBILENET_STAGES = (1, 2, 3, 4, 2, 3)
 _MOBILENET_PARTS = {
@@ -38,7 +38,8 @@ class _VisionBackbone(Backbone):
 
     def translate(self, published: Weights) -> Weights:
         return {
-            "net." + name.replace("running_mean", "_mean").replace("running_var", "_variance"): value
+            "net."
+            + name.replace("running_mean", "_mean").replace("running_var", "_variance"): value
             for name, value in published.items()
         }
 

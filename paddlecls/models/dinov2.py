@@ -9,9 +9,9 @@ from paddle import Tensor, nn
 from paddle.nn import functional
 from PIL import Image
 
+from paddlecls.arrays import Weights
 from paddlecls.models.backbone import Backbone
 from paddlecls.models.layers import resize_matrix
-from paddlecls.arrays import Weights
 
 PATCH = 14
 _HEAD_WIDTH = 64

@@ -38,9 +38,15 @@ def trial_pass(owner: nn.Layer, run: Callable[[Tensor], Tensor], shape: Sequence
 
     def check_fit(layer: nn.Layer, inputs: tuple[Tensor]) -> None:
         # Paddle hangs, rather than fails, on a map that is smaller than a kernel.
-        kernel, padding = (layer._kernel_size, layer._padding) if isinstance(layer, nn.Conv2D) else (layer.ksize, layer.padding)
+        kernel, padding = (
+            (layer._kernel_size, layer._padding)
+            if isinstance(layer, nn.Conv2D)
+            else (layer.ksize, layer.padding)
+        )
         if isinstance(padding, int) and (np.add(inputs[0].shape[2:], 2 * padding) < kernel).any():
-            raise InputError(f"{shape[2]}×{shape[3]} pixels is too small for this network. Raise data.size.")
+            raise InputError(
+                f"{shape[2]}×{shape[3]} pixels is too small for this network. Raise data.size."
+            )
 
     sliding = [layer for layer in owner.sublayers() if isinstance(layer, nn.Conv2D | nn.MaxPool2D)]
     hooks = [layer.register_forward_pre_hook(check_fit) for layer in sliding]
@@ -61,7 +67,12 @@ class Head(nn.Sequential):
     """Flatten; for each hidden width a linear layer, ReLU and perhaps dropout; a linear layer."""
 
     def __init__(
-        self, width: int, num_classes: int, hidden: Sequence[int] = (), dropout: Sequence[float] = (), relu: bool = True
+        self,
+        width: int,
+        num_classes: int,
+        hidden: Sequence[int] = (),
+        dropout: Sequence[float] = (),
+        relu: bool = True,
     ) -> None:
         layers: list[nn.Layer] = [nn.Flatten()]
         for units, share in zip_longest(hidden, dropout):

@@ -68,14 +68,23 @@ class Probe(nn.Layer):
         self.head = nn.Linear(sum(widths), num_classes)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.with_embedding(x)[0]
+
+    def with_embedding(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Also return the taps as they came: standardising hides how far off a stranger lies."""
         vectors = [vector for view in self.views for vector in view(x)]
         blocks = [scale(vector) for scale, vector in zip(self.standardise, vectors, strict=True)]
-        return self.head(paddle.concat(blocks, axis=1))
+        embedding = paddle.concat([unit_length(vector) for vector in vectors], axis=1)
+        return self.head(paddle.concat(blocks, axis=1)), embedding
 
 
-def empty_probe(views: Sequence[View], widths: Sequence[int], num_classes: int, input_size: tuple[int, int]) -> Probe:
+def empty_probe(
+    views: Sequence[View], widths: Sequence[int], num_classes: int, input_size: tuple[int, int]
+) -> Probe:
     """Build a probe for a saved model to fill."""
     with paddle.LazyGuard():
         backbones = [untrained_backbone(view.backbone, view.size) for view in views]
-    tapped = [Tapped(view, backbone, input_size) for view, backbone in zip(views, backbones, strict=True)]
+    tapped = [
+        Tapped(view, backbone, input_size) for view, backbone in zip(views, backbones, strict=True)
+    ]
     return Probe(tapped, widths, num_classes)

@@ -8,7 +8,6 @@ import runpy
 import sys
 from typing import Any
 
-import paddle
 from paddle import nn
 
 from paddlecls.config import ModelConfig
@@ -17,22 +16,31 @@ from paddlecls.models.layers import trial_pass
 
 
 def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, int]) -> nn.Layer:
-    """Import the Layer that a recipe names. Only training comes here; loading a model never does."""
+    """Import the Layer that a recipe names. Only training does this; loading never does."""
     place, _, name = options.name.rpartition(":")
     arguments = {key: _typed(value) for key, value in options.args.items()}
     try:
         found = runpy.run_path(place) if place.endswith(".py") else _import_from_here(place)
         accepted = inspect.signature(found[name]).parameters
-        known = {"num_classes": num_classes, "input_size": shape[1] if shape[1] == shape[2] else shape[1:]}
-        layer: nn.Layer = found[name](**{k: v for k, v in known.items() if k in accepted}, **arguments)
+        known = {
+            "num_classes": num_classes,
+            "input_size": shape[1] if shape[1] == shape[2] else shape[1:],
+        }
+        layer: nn.Layer = found[name](
+            **{k: v for k, v in known.items() if k in accepted}, **arguments
+        )
         output_shape = trial_pass(layer, layer, [2, *shape]).shape
     except Exception as error:  # the user's code may raise anything
         raise InputError(
-            f"model.name: {options.name} could not be built and run ({error!r:.300}). It should be a "
+            f"model.name: {options.name} could not be built and run ({error!r:.300}). "
+            "It should be a "
             "paddle.nn.Layer that takes num_classes, and input_size if it needs it."
         ) from error
     if output_shape != [2, num_classes]:
-        raise InputError(f"model.name: {options.name} gives {output_shape[1:]} numbers a picture, for {num_classes} classes.")
+        raise InputError(
+            f"model.name: {options.name} gives {output_shape[1:]} numbers a picture, "
+            f"for {num_classes} classes."
+        )
     return layer
 
 
@@ -50,7 +58,9 @@ def _typed(value: Any) -> Any:
         return [_typed(each) for each in value]
     if isinstance(value, dict):
         return {key: _typed(each) for key, each in value.items()}
-    for read in (int, float, {"true": True, "false": False}.__getitem__) if isinstance(value, str) else ():
+    for read in (
+        (int, float, {"true": True, "false": False}.__getitem__) if isinstance(value, str) else ()
+    ):
         with contextlib.suppress(ValueError, KeyError):
             return read(value.lower())
     return value

@@ -1,21 +1,15 @@
 """Weights as plain arrays: reading them from a file, and putting them in a layer."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import paddle
 from paddle import nn
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from paddlecls.arrays import Weights, read_arrays
 from paddlecls.errors import InputError, some
-from paddlecls.files import atomically
 from paddlecls.pickles import unpickle_arrays
-
 
 
 def weights_of(layer: nn.Layer) -> Weights:

@@ -28,12 +28,15 @@ class Feed:
             self._features = frozen_features(data, network.fixed, title)
         training = data.images.where(Part.TRAIN)
         size = max(1, round(config.model.bag_share * len(training)))
-        draws = (np.random.default_rng([config.seed, member]).choice(training, size) for member in range(config.model.bag))
+        draws = (
+            np.random.default_rng([config.seed, member]).choice(training, size)
+            for member in range(config.model.bag)
+        )
         self._draws = list(draws) if config.model.bag > 1 else [training]
 
     @property
     def steps(self) -> list[slice]:
-        """The batches of an epoch. A lone last picture joins the one before, for BatchNorm's sake."""
+        """The batches of an epoch. A lone last picture joins the one before, for BatchNorm."""
         steps = spans(len(self._draws[0]), self._config.train.batch_size)
         if len(steps) > 1 and steps[-1].stop - steps[-1].start == 1 < self._config.train.batch_size:
             steps[-2:] = [slice(steps[-2].start, steps[-1].stop)]
@@ -44,7 +47,10 @@ class Feed:
         if not self._config.train.balance:
             return [chance.permutation(draw) for draw in self._draws]
         rarities = (1 / np.bincount(self.labels[draw])[self.labels[draw]] for draw in self._draws)
-        return [chance.choice(draw, len(draw), p=r / r.sum()) for draw, r in zip(self._draws, rarities, strict=True)]
+        return [
+            chance.choice(draw, len(draw), p=r / r.sum())
+            for draw, r in zip(self._draws, rarities, strict=True)
+        ]
 
     def for_scoring(self, rows: np.ndarray) -> paddle.Tensor:
         """Return unchanged inputs."""
@@ -52,7 +58,9 @@ class Feed:
             return paddle.to_tensor(self._features[rows])
         return self._through_fixed(self._plain.inputs(rows))
 
-    def for_training(self, rows: np.ndarray, chance: np.random.Generator) -> tuple[paddle.Tensor, paddle.Tensor]:
+    def for_training(
+        self, rows: np.ndarray, chance: np.random.Generator
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Return augmented inputs, and their targets as probabilities."""
         smoothing, augment = self._config.train.label_smoothing, self._config.augment
         classes = len(self._plain.classes)

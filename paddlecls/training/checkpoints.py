@@ -43,8 +43,17 @@ class State:
         start = time.monotonic()
         moments = {name: value.numpy() for name, value in self.optimizer.state_dict().items()}
         averaged = {name: value.numpy() for name, value in self.average.weights.items()}
-        sets = {"weights.": weights_of(self.learner), "optimizer.": moments, "average.": averaged, "best.": self.best}
-        arrays = {name: value for prefix, each in sets.items() for name, value in prefixed(prefix, each).items()}
+        sets = {
+            "weights.": weights_of(self.learner),
+            "optimizer.": moments,
+            "average.": averaged,
+            "best.": self.best,
+        }
+        arrays = {
+            name: value
+            for prefix, each in sets.items()
+            for name, value in prefixed(prefix, each).items()
+        }
         write_arrays(path, arrays, {"history": self.history})
         self._next_write = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - start)
 
@@ -52,6 +61,10 @@ class State:
         """Undo `save`."""
         arrays, header = read_arrays(path)
         fill(self.learner, under("weights.", arrays), path)
-        self.optimizer.set_state_dict({n: paddle.to_tensor(v) for n, v in under("optimizer.", arrays).items()})
-        self.average.weights = {n: paddle.to_tensor(v) for n, v in under("average.", arrays).items()}
+        self.optimizer.set_state_dict(
+            {n: paddle.to_tensor(v) for n, v in under("optimizer.", arrays).items()}
+        )
+        self.average.weights = {
+            n: paddle.to_tensor(v) for n, v in under("average.", arrays).items()
+        }
         self.best, self.history = under("best.", arrays), header["history"]

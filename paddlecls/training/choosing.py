@@ -1,4 +1,4 @@
-"""Comparing sets of features by cross-validation, without letting the choice flatter the figures."""
+"""Comparing sets of features by cross-validation, so that the choice flatters nothing."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,8 +33,16 @@ class Block:
         self.scale = 1 / (spread + 0.05 * spread.mean() + 1e-6)  # so a dead feature is not blown up
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        values = (self._store[rows] - self.mean) * self.scale
-        return np.asarray(values / np.sqrt(np.einsum("nd,nd->n", values, values) + 1e-12)[:, None])
+        return unit_rows((self._store[rows] - self.mean) * self.scale)
+
+    def as_it_came(self, rows: np.ndarray) -> np.ndarray:
+        """Return the features at unit length, but not standardised."""
+        return unit_rows(self._store[rows])
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    """Scale each row to length one."""
+    return np.asarray(values / np.sqrt(np.einsum("nd,nd->n", values, values) + 1e-12)[:, None])
 
 
 def joined(blocks: Sequence[Block], rows: np.ndarray) -> np.ndarray:
@@ -94,12 +102,16 @@ class Contest:
 
     def _winners_without(self, folds: np.ndarray) -> dict[int, Option]:
         """Return the candidate that wins when each fold is neither judged nor trained on."""
-        finalists = [self.best(candidate) for candidate in sorted({o.candidate for o in self.options})]
+        finalists = [
+            self.best(candidate) for candidate in sorted({o.candidate for o in self.options})
+        ]
         losses = defaultdict(list)
         for option in finalists if len(finalists) > 1 and len(set(folds)) > 2 else []:
             for fold, scores in option.ridge.held_out_twice(self.judged, folds, option.penalty):
                 kept = folds != fold
-                losses[fold].append(self.balance[kept] @ _log_losses(scores * option.sharpness, self.truth[kept]))
+                losses[fold].append(
+                    self.balance[kept] @ _log_losses(scores * option.sharpness, self.truth[kept])
+                )
         return {fold: finalists[np.argmin(found)] for fold, found in losses.items()}
 
 
@@ -107,7 +119,9 @@ def _log_losses(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.asarray(-log_softmax(logits)[np.arange(len(truth)), truth])
 
 
-def hold_contest(data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence[Block]]) -> Contest:
+def hold_contest(
+    data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence[Block]]
+) -> Contest:
     """Fit each candidate to `rows`, and judge it on up to a few thousand of them."""
     labels, classes = data.images.labels[rows], len(data.images.classes)
     units = np.unique(data.units[rows], return_inverse=True)[1]
@@ -131,5 +145,7 @@ def hold_contest(data: Prepared, rows: np.ndarray, candidates: Sequence[Sequence
         for penalty, scores in zip(penalties, ridge.held_out(judged, penalties), strict=True):
             sharpness = fit_sharpness(scores, truth, standing)
             losses = _log_losses(scores * sharpness, truth)
-            options.append(Option(number, ridge, penalty, sharpness, losses, scores.argmax(1) == truth))
+            options.append(
+                Option(number, ridge, penalty, sharpness, losses, scores.argmax(1) == truth)
+            )
     return Contest(rows, units, judged, truth, share / (share.sum() or 1), options)

@@ -45,13 +45,22 @@ class Features:
 
     def _compute(self, rows: np.ndarray) -> list[np.ndarray]:
         pixels = self._data.pixels
-        blocks = self._engine(pixels.preprocess.normalise(pixels.get([self._data.images.pictures[row] for row in rows])))
-        self._cache.put((self._digest(row), _packed([block[at] for block in blocks])) for at, row in enumerate(rows))
+        blocks = self._engine(
+            pixels.preprocess.normalise(
+                pixels.get([self._data.images.pictures[row] for row in rows])
+            )
+        )
+        self._cache.put(
+            (self._digest(row), _packed([block[at] for block in blocks]))
+            for at, row in enumerate(rows)
+        )
         return blocks
 
     def _keep(self, rows: np.ndarray, blocks: list[np.ndarray]) -> None:
         if not self.blocks:
-            self.blocks = [RowStore(len(self._is_filled), block.shape[1:], np.float32) for block in blocks]
+            self.blocks = [
+                RowStore(len(self._is_filled), block.shape[1:], np.float32) for block in blocks
+            ]
         for store, block in zip(self.blocks, blocks, strict=True):
             store.put(rows, block)
         self._is_filled[rows] = True

@@ -20,6 +20,7 @@ from paddlecls.metrics.evaluation import Evaluation, share
 from paddlecls.metrics.scored import Outputs, Scored
 from paddlecls.models.scorer import Scorer
 from paddlecls.parallel import spans
+from paddlecls.training.choosing import unit_rows
 from paddlecls.training.preparing import Prepared
 from paddlecls.training.trained import Trained
 
@@ -50,25 +51,20 @@ class _Familiarity:
         most = _MOST_REFERENCES if not trained.history else _MOST_REFERENCES // 8
         rows = training[spread_sample(images.labels[training], max(most, 2 * len(images.classes)))]
         embeddings = trained.outputs(rows)[1]
-        self.centre = embeddings.mean(0)
-        self.references = self._unit(embeddings)
+        self.references = unit_rows(embeddings)
         self._reference_units, self._units = data.units[rows], data.units
 
         unseen = trained.honest if len(trained.honest) else rows
         unseen = np.sort(np.random.default_rng(0).permutation(unseen)[:_MOST_TO_SET_THE_MARK])
-        cosines = np.sort(self.of(unseen, embeddings if len(unseen) == len(rows) and (unseen == rows).all() else trained.outputs(unseen)[1]))
+        cosines = np.sort(self.of(unseen, trained.outputs(unseen)[1]))
         rank = int(FALSE_UNFAMILIAR * (len(cosines) + 1))
         self.mark = float(cosines[rank - 1] if rank else cosines[0] - 0.05)
 
     def of(self, rows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         """Return each picture's cosine to the nearest reference outside its own unit."""
-        cosines = self._unit(embeddings) @ self.references.T
+        cosines = unit_rows(embeddings) @ self.references.T
         cosines[self._units[rows][:, None] == self._reference_units] = -1
         return np.asarray(cosines.max(1))
-
-    def _unit(self, embeddings: np.ndarray) -> np.ndarray:
-        centred = embeddings - self.centre
-        return np.asarray(centred / np.sqrt((centred**2).sum(1, keepdims=True) + 1e-12))
 
 
 def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Finished:
@@ -87,7 +83,6 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     )
     scorer = Scorer(trained.network, *familiarity.references.T.shape)
     scorer.sharpness.set_value(np.array([trained.sharpness], np.float32))
-    scorer.centre.set_value(familiarity.centre)
     scorer.references.set_value(np.ascontiguousarray(familiarity.references.T))
     model = save_model(path, scorer, card, trained.architecture)
 
@@ -98,10 +93,21 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     def outputs() -> Iterator[Outputs]:
         for span in spans(len(rows), _CHUNK):
             logits, embeddings = trained.outputs(rows[span])
-            yield Outputs(softmax(logits * trained.sharpness), familiarity.of(rows[span], embeddings) < familiarity.mark, embeddings)
+            yield Outputs(
+                softmax(logits * trained.sharpness),
+                familiarity.of(rows[span], embeddings) < familiarity.mark,
+                embeddings,
+            )
 
     names = [images.pictures[row].name for row in rows]
-    honest = Scored.of(images.classes, names, images.labels[rows], data.units[rows], outputs(), card.thresholds_by_id)
+    honest = Scored.of(
+        images.classes,
+        names,
+        images.labels[rows],
+        data.units[rows],
+        outputs(),
+        card.thresholds_by_id,
+    )
     part = images.last_part()
     is_reported = images.parts[rows] == part
     scored = honest.take(np.flatnonzero(is_reported))
@@ -110,22 +116,34 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
         notes.append("The thresholds were set on these same pictures, with a margin for chance.")
     notes = trained.notes + _caveats(data, scored, rows[is_reported]) + notes
     if part == Part.TEST and (validated := images.parts[rows] == Part.VALIDATION).any():
-        notes.append(f"On the validation pictures the accuracy is {share(honest.right[validated], honest.units[validated])}.")
+        notes.append(
+            "On the validation pictures the accuracy is "
+            f"{share(honest.right[validated], honest.units[validated])}."
+        )
     evaluation = Evaluation(scored, model.title, images.name, basis, thresholds, notes)
     return Finished(model, evaluation, rows[is_reported], honest, rows)
 
 
-def _thresholds(data: Prepared, trained: Trained, config: Config) -> tuple[dict[str, float], list[str]]:
+def _thresholds(
+    data: Prepared, trained: Trained, config: Config
+) -> tuple[dict[str, float], list[str]]:
     thresholds, notes = {}, []
     for name, recall in config.decision.recall.items():
         label = data.images.classes.index(name)
         rows = trained.honest[data.images.labels[trained.honest] == label]
-        scores = [softmax(trained.outputs(rows[span])[0] * trained.sharpness)[:, label] for span in spans(len(rows), _CHUNK)]
-        threshold = recall_threshold(np.concatenate([np.zeros(0), *scores]), data.units[rows], recall)
+        scores = [
+            softmax(trained.outputs(rows[span])[0] * trained.sharpness)[:, label]
+            for span in spans(len(rows), _CHUNK)
+        ]
+        threshold = recall_threshold(
+            np.concatenate([np.zeros(0), *scores]), data.units[rows], recall
+        )
         if threshold is None:
             notes.append(
-                f"Too few pictures to promise {recall:.1%} recall of '{name}', so it has no threshold: that takes "
-                f"{pictures_needed(recall):,} independent held-out pictures of it, and there are {len(np.unique(data.units[rows])):,}."
+                f"Too few pictures to promise {recall:.1%} recall of '{name}', "
+                "so it has no threshold: that takes "
+                f"{pictures_needed(recall):,} independent held-out pictures of it, "
+                f"and there are {len(np.unique(data.units[rows])):,}."
             )
         else:
             thresholds[name] = threshold
@@ -134,8 +152,17 @@ def _thresholds(data: Prepared, trained: Trained, config: Config) -> tuple[dict[
 
 def _caveats(data: Prepared, scored: Scored, rows: np.ndarray) -> list[str]:
     images, notes = data.images, []
-    if unscored := [name for name, n in zip(images.classes, np.bincount(scored.labels, minlength=len(images.classes)), strict=True) if not n]:
-        notes.append(f"{some(map(repr, unscored), 8)} can't be scored: no picture of it could be held out. Add more, from other groups.")
+    if unscored := [
+        name
+        for name, n in zip(
+            images.classes, np.bincount(scored.labels, minlength=len(images.classes)), strict=True
+        )
+        if not n
+    ]:
+        notes.append(
+            f"{some(map(repr, unscored), 8)} can't be scored: "
+            "no picture of it could be held out. Add more, from other groups."
+        )
     if data.audit.unreadable:
         notes.append(f"{count(len(data.audit.unreadable), 'unreadable file')} left out.")
     if images.is_split:
@@ -145,5 +172,8 @@ def _caveats(data: Prepared, scored: Scored, rows: np.ndarray) -> list[str]:
         for leaked, how in ((copied, "a copy"), (related, "others of their group or burst")):
             if leaked.any():
                 clean = share(scored.right[~leaked], scored.units[~leaked])
-                notes.append(f"{leaked.sum():,} of these pictures have {how} among the training pictures. Without them the accuracy is {clean}.")
+                notes.append(
+                    f"{leaked.sum():,} of these pictures have {how} among the training "
+                    f"pictures. Without them the accuracy is {clean}."
+                )
     return notes

@@ -39,10 +39,14 @@ class GradientTrainer:
         paddle.seed(config.seed)
         # The optimiser's state is keyed by generated names, which must not depend on earlier runs.
         with paddle.utils.unique_name.guard():
-            self.network: Network = build_network(config.model, len(data.images.classes), config.input_size, config.seed)
+            self.network: Network = build_network(
+                config.model, len(data.images.classes), config.input_size, config.seed
+            )
         self.feed = Feed(data, self.network, config)
         learner = self.network.learner
-        self.state = State(learner, build_optimizer(learner, config.train), Average(learner, config.train.average))
+        self.state = State(
+            learner, build_optimizer(learner, config.train), Average(learner, config.train.average)
+        )
         self.validation = data.images.where(Part.VALIDATION)
         # Test pictures may draw the curve, but only validation pictures ever choose anything.
         self.watched = self.validation if len(self.validation) else data.images.where(Part.TEST)
@@ -67,7 +71,11 @@ class GradientTrainer:
                 start = time.monotonic()
                 row = self._train_epoch(len(state.history) + 1, advance)
                 self._validate(row)
-                is_due = row["epoch"] % options.checkpoint_every == 0 if options.checkpoint_every else state.is_write_cheap
+                is_due = (
+                    row["epoch"] % options.checkpoint_every == 0
+                    if options.checkpoint_every
+                    else state.is_write_cheap
+                )
                 if checkpoint and team.is_leader() and (is_due or self._is_done()):
                     state.save(checkpoint)
                 notice(_epoch_line(row, options.epochs, time.monotonic() - start))
@@ -84,7 +92,10 @@ class GradientTrainer:
         for number, span in enumerate(steps):
             step = (epoch - 1) * len(steps) + number
             optimizer.set_lr(learning_rate(options, step, len(steps)))
-            figures = sum(self._backpropagate(m, order[span], chance) for m, order in zip(self.network.members, orders, strict=True))
+            figures = sum(
+                self._backpropagate(m, order[span], chance)
+                for m, order in zip(self.network.members, orders, strict=True)
+            )
             loss, _, pictures = figures = self._share_gradients(np.asarray(figures))
             _check_finite(loss, epoch)
             optimizer.step()
@@ -93,12 +104,21 @@ class GradientTrainer:
             totals += figures
             advance(1)
             if options.log_every and number % options.log_every == 0:
-                notice(f"  epoch {epoch}, step {number + 1}/{len(steps)}: loss {loss / pictures:.4f}")
+                notice(
+                    f"  epoch {epoch}, step {number + 1}/{len(steps)}: loss {loss / pictures:.4f}"
+                )
         loss, accuracy = (totals[:2] / totals[2]).tolist()
-        return {"epoch": epoch, "loss": loss, "accuracy": accuracy, "learning_rate": optimizer.get_lr()}
+        return {
+            "epoch": epoch,
+            "loss": loss,
+            "accuracy": accuracy,
+            "learning_rate": optimizer.get_lr(),
+        }
 
-    def _backpropagate(self, member: paddle.nn.Layer, batch: np.ndarray, chance: np.random.Generator) -> np.ndarray:
-        """Leave gradients on `member`; return the summed loss, the right answers and the pictures."""
+    def _backpropagate(
+        self, member: paddle.nn.Layer, batch: np.ndarray, chance: np.random.Generator
+    ) -> np.ndarray:
+        """Leave gradients on `member`; return the sums of loss, right answers and pictures."""
         rows = team.own_share(batch)
         if not len(rows):
             return np.zeros(3)
@@ -106,13 +126,17 @@ class GradientTrainer:
         logits = member(inputs)
         loss = -(paddle.nn.functional.log_softmax(logits) * targets).sum()
         (loss / len(batch)).backward()
-        return np.array([loss.item(), (logits.numpy().argmax(1) == targets.numpy().argmax(1)).sum(), len(rows)])
+        return np.array(
+            [loss.item(), (logits.numpy().argmax(1) == targets.numpy().argmax(1)).sum(), len(rows)]
+        )
 
     def _share_gradients(self, figures: np.ndarray) -> np.ndarray:
         if team.size() == 1:
             return figures
         learning = [p for p in self.network.learner.parameters() if not p.stop_gradient]
-        own = [np.zeros(p.shape, np.float32) if p.grad is None else p.grad.numpy() for p in learning]
+        own = [
+            np.zeros(p.shape, np.float32) if p.grad is None else p.grad.numpy() for p in learning
+        ]
         figures, *gradients = team.summed([figures, *own])
         for parameter, gradient in zip(learning, gradients, strict=True):
             parameter.grad = paddle.to_tensor(gradient)
@@ -127,7 +151,10 @@ class GradientTrainer:
         picked = np.zeros(len(rows))
         right = 0
         for span in spans(len(rows), 4096):
-            logs, labels = log_softmax(team.shared_out(self._outputs, rows[span])[0]), self.feed.labels[rows[span]]
+            logs, labels = (
+                log_softmax(team.shared_out(self._outputs, rows[span])[0]),
+                self.feed.labels[rows[span]],
+            )
             picked[span] = logs[np.arange(len(labels)), labels]
             right += int((logs.argmax(1) == labels).sum())
         _check_finite(picked.sum(), int(row["epoch"]))
@@ -142,8 +169,17 @@ class GradientTrainer:
         """BatchNorm's statistics drift apart between processes: give each their mean."""
         if team.size() > 1:
             held = (self.state.learner.state_dict(), self.state.average.weights)
-            statistics = [t for each in held for name, t in each.items() if name.endswith(("._mean", "._variance"))]
-            for tensor, total in zip(statistics, team.summed([t.numpy() for t in statistics]) if statistics else [], strict=True):
+            statistics = [
+                t
+                for each in held
+                for name, t in each.items()
+                if name.endswith(("._mean", "._variance"))
+            ]
+            for tensor, total in zip(
+                statistics,
+                team.summed([t.numpy() for t in statistics]) if statistics else [],
+                strict=True,
+            ):
                 tensor.set_value(total / team.size())
 
     def _outputs(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -151,12 +187,19 @@ class GradientTrainer:
         size = max(self.config.train.batch_size, 2**19 // math.prod(self.config.input_size))
         with evaluating(learner), self._tuned():
             for span in spans(len(rows), size):
-                results.append([each.numpy() for each in logits_and_embedding(learner, self.feed.for_scoring(rows[span]))])
+                results.append(
+                    [
+                        each.numpy()
+                        for each in logits_and_embedding(learner, self.feed.for_scoring(rows[span]))
+                    ]
+                )
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     def _is_done(self) -> bool:
         epochs = len(self.state.history)
-        is_stale = bool(epochs and self.patience and epochs - self.state.best_epoch >= self.patience)
+        is_stale = bool(
+            epochs and self.patience and epochs - self.state.best_epoch >= self.patience
+        )
         return is_stale or epochs >= self.config.train.epochs
 
     def _tuned(self) -> AbstractContextManager[None]:
@@ -169,12 +212,19 @@ class GradientTrainer:
             fill(state.learner, state.best, "The best epoch")
             notice(f"Keeping epoch {state.best_epoch} of {count(len(state.history), 'epoch')}.")
             if self.data.images.last_part() == Part.VALIDATION:
-                notes.append("These pictures also chose which epoch to keep, so the figures are a little high.")
+                notes.append(
+                    "These pictures also chose which epoch to keep, "
+                    "so the figures are a little high."
+                )
         sharpness = 1.0
         if self.config.train.calibrate and len(self.validation):
             rows = np.random.default_rng(0).permutation(self.validation)[:_MOST_TO_CALIBRATE_ON]
             sharpness = fit_sharpness(self._outputs(rows)[0], self.feed.labels[rows])
-        architecture = {"kind": "layers", "model": model.model_dump(mode="json", exclude={"weights"}), "seed": self.config.seed}
+        architecture = {
+            "kind": "layers",
+            "model": model.model_dump(mode="json", exclude={"weights"}),
+            "seed": self.config.seed,
+        }
         return Trained(
             self.network,
             model.name + (f", a bag of {model.bag}" if model.bag > 1 else ""),
@@ -190,11 +240,17 @@ class GradientTrainer:
 def _check_finite(loss: float, epoch: int) -> None:
     if not math.isfinite(loss):
         kept = " The last good checkpoint is kept." if epoch > 1 else ""
-        raise InputError(f"The loss became NaN or infinite in epoch {epoch}, so training stopped.{kept} Lower train.learning_rate.")
+        raise InputError(
+            f"The loss became NaN or infinite in epoch {epoch}, "
+            f"so training stopped.{kept} Lower train.learning_rate."
+        )
 
 
 def _epoch_line(row: dict[str, float], epochs: int, seconds: float) -> str:
-    line = f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  loss {row['loss']:.4f}  accuracy {row['accuracy']:6.1%}"
+    line = (
+        f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  loss {row['loss']:.4f}  "
+        f"accuracy {row['accuracy']:6.1%}"
+    )
     if "eval_loss" in row:
         line += f"  |  held out: loss {row['eval_loss']:.4f}  accuracy {row['eval_accuracy']:6.1%}"
     return f"{line}  ({seconds:.1f} s)"

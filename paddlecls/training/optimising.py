@@ -18,8 +18,14 @@ def build_optimizer(learner: nn.Layer, options: TrainConfig) -> paddle.optimizer
     common = {"learning_rate": options.learning_rate, "parameters": learning}
     if options.optimizer == "adamw":
         decayed = {parameter.name for parameter in learning if parameter.ndim > 1}
-        return paddle.optimizer.AdamW(**common, weight_decay=options.weight_decay, apply_decay_param_fun=decayed.__contains__)
-    kinds = {"sgd": paddle.optimizer.SGD, "momentum": paddle.optimizer.Momentum, "adam": paddle.optimizer.Adam}
+        return paddle.optimizer.AdamW(
+            **common, weight_decay=options.weight_decay, apply_decay_param_fun=decayed.__contains__
+        )
+    kinds = {
+        "sgd": paddle.optimizer.SGD,
+        "momentum": paddle.optimizer.Momentum,
+        "adam": paddle.optimizer.Adam,
+    }
     return kinds[options.optimizer](**common, weight_decay=options.weight_decay or None)
 
 
@@ -30,7 +36,9 @@ def learning_rate(options: TrainConfig, step: int, steps_per_epoch: int) -> floa
     if step < rising:
         return options.learning_rate * (step + 1) / rising
     if options.schedule == "cosine":
-        return options.learning_rate * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+        return (
+            options.learning_rate * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+        )
     if options.schedule == "step":
         return options.learning_rate * 0.1 ** int(step / steps_per_epoch / options.step_epochs)
     return options.learning_rate

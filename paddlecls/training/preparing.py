@@ -11,7 +11,7 @@ from paddlecls.data.audit import Audit, audit
 from paddlecls.data.copies import find_copies
 from paddlecls.data.imageset import ImageSet, Part
 from paddlecls.data.preprocess import Preprocess
-from paddlecls.data.splitting import find_bursts, hold_out, units
+from paddlecls.data.splitting import hold_out, units
 from paddlecls.data.stores import PixelStore
 from paddlecls.data.survey import name_unreadable, survey
 from paddlecls.errors import InputError, some, suggest
@@ -35,8 +35,15 @@ class Prepared:
     def fingerprint(self) -> str:
         """A digest that changes with any picture, label or side of the split."""
         images = self.images
-        parts = (self.digests, images.labels.astype("<i8"), images.parts, "\0".join(images.classes).encode(errors="replace"))
-        return hashlib.sha256(b"".join(bytes(each) if isinstance(each, bytes) else each.tobytes() for each in parts)).hexdigest()
+        parts = (
+            self.digests,
+            images.labels.astype("<i8"),
+            images.parts,
+            "\0".join(images.classes).encode(errors="replace"),
+        )
+        return hashlib.sha256(
+            b"".join(bytes(each) if isinstance(each, bytes) else each.tobytes() for each in parts)
+        ).hexdigest()
 
     @property
     def scorable(self) -> np.ndarray:
@@ -48,11 +55,16 @@ class Prepared:
 
 def trainable(images: ImageSet, config: Config) -> ImageSet:
     """Keep the classes that have training pictures, or say why training cannot start."""
-    classes = [name for name, size in zip(images.classes, images.counts(Part.TRAIN), strict=True) if size]
+    classes = [
+        name for name, size in zip(images.classes, images.counts(Part.TRAIN), strict=True) if size
+    ]
     if not classes:
         raise InputError(f"{images.name} has no training pictures. Add a 'train' folder or list.")
     if len(classes) < 2:
-        raise InputError(f"{images.name} has only one class to train on, '{classes[0]}'. A classifier needs two or more.")
+        raise InputError(
+            f"{images.name} has only one class to train on, '{classes[0]}'. "
+            "A classifier needs two or more."
+        )
     for name in config.decision.recall.keys() - set(classes):
         raise InputError(f"decision.recall: there is no class '{name}'. {suggest(name, classes)}")
     return images.with_classes(classes, "the training classes")
@@ -74,13 +86,26 @@ def prepare(images: ImageSet, config: Config) -> Prepared:
     if findings.bursts and "bursts" in config.data.keep_together:
         notice(f"EXIF times show {count(findings.bursts, 'burst')}; each is kept together.")
     if conflicts := findings.label_conflicts:
-        notice(f"{count(len(conflicts), 'picture')} under two labels: {some(' = '.join(files[:3]) for files in conflicts)}.")
-    return Prepared(_split(images, unit_of, config), seen.facts["digest"], copies, unit_of, stores[0], stores[-1], findings)
+        notice(
+            f"{count(len(conflicts), 'picture')} under two labels: "
+            f"{some(' = '.join(files[:3]) for files in conflicts)}."
+        )
+    return Prepared(
+        _split(images, unit_of, config),
+        seen.facts["digest"],
+        copies,
+        unit_of,
+        stores[0],
+        stores[-1],
+        findings,
+    )
 
 
 def _split(images: ImageSet, unit_of: np.ndarray, config: Config) -> ImageSet:
     share, train = config.data.split, config.train
-    needs_validation = not config.uses_probe and bool(train.calibrate or train.patience or config.decision.recall)
+    needs_validation = not config.uses_probe and bool(
+        train.calibrate or train.patience or config.decision.recall
+    )
     if len(images.where(Part.VALIDATION)):
         return images
     if share == "auto" and config.uses_probe:
@@ -89,6 +114,8 @@ def _split(images: ImageSet, unit_of: np.ndarray, config: Config) -> ImageSet:
         return images
     share = DEFAULT_HOLD_OUT if share == "auto" else share
     images = hold_out(images, unit_of, share, config.seed)
-    how = "one in eight of each class" if share == "tutorial" else f"about {share:.0%} of each class"
+    how = (
+        "one in eight of each class" if share == "tutorial" else f"about {share:.0%} of each class"
+    )
     notice(f"Held out {how}: {images.describe_split()}.")
     return images

@@ -1,4 +1,4 @@
-"""The default trainer: start cheap, and spend more only where the training pictures show it pays."""
+"""The default trainer: start cheap, and spend more only where the pictures show that it pays."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ _CHEAP_SIDE = 126
 _CLOSER_SIDES = {400: 224, 700: 196, 5000: 168}
 _CLOSER_SIDE_BEYOND = 154
 _SOLVED_LOSS = 0.02
-_ENOUGH_TO_CALL_SOLVED = 200
+_FEW = 200  # pictures; too few to call a task solved
 # The transformer's last layer knows objects; its middle layers know textures and materials.
 _DEPTHS = (("last",), ("layer8", "last"), ("layer4", "layer8", "last"))
 
@@ -59,14 +59,15 @@ class ProbeTrainer:
         out_of_fold = contest.out_of_fold_logits(classes)
 
         def outputs(rows: np.ndarray) -> list[np.ndarray]:
-            embeddings = joined(blocks, rows)
-            logits = embeddings @ weight + bias
+            logits = joined(blocks, rows) @ weight + bias
             trained = self.data.images.parts[rows] == Part.TRAIN
             logits[trained] = out_of_fold[np.searchsorted(self.training, rows[trained])]
-            return [logits, embeddings]
+            return [logits, np.hstack([block.as_it_came(rows) for block in blocks])]
 
         widths = [len(block.mean) for block in blocks]
-        network = Probe([self._layers[_whole(view)].narrowed(view.taps) for view in views], widths, classes)
+        network = Probe(
+            [self._layers[_whole(view)].narrowed(view.taps) for view in views], widths, classes
+        )
         for layer, block in zip(network.standardise, blocks, strict=True):
             layer.mean.set_value(block.mean)
             layer.scale.set_value(block.scale)
@@ -76,18 +77,25 @@ class ProbeTrainer:
         honest = np.union1d(scorable, self.data.images.where(Part.VALIDATION))
         architecture = {"kind": "probe", "views": views, "widths": widths}
         compared = [{**row, "chosen": name == description} for name, row in self._compared.items()]
-        return Trained(network, description, architecture, outputs, 1.0, honest, candidates=compared)
+        return Trained(
+            network, description, architecture, outputs, 1.0, honest, candidates=compared
+        )
 
     def _shortlist(self) -> list[Candidate]:
         """Decide, on a pilot sample, which backbones and sizes are worth running on everything."""
         effort, size = self.config.train.effort, self.config.input_size
         if named := catalog.backbones_in(self.config.model.name):
             views = [_whole(View(name, size, ())) for name in named]
-            deep = [view._replace(taps=("stages",)) if "stages" in view.taps else view for view in views]
+            deep = [
+                view._replace(taps=("stages",)) if "stages" in view.taps else view for view in views
+            ]
             return [[view._replace(taps=("last",)) for view in views], deep]
         cnn = View("mobilenet_v3", size, ("stages",))
-        if effort in ("high", "max"):
-            return self._transformer_candidates("dinov2_base" if effort == "max" else "dinov2_small", 224, cnn)
+        # With few pictures the closest look costs less than finding out whether it is needed.
+        if effort in ("high", "max") or (effort == "normal" and len(self.training) < _FEW):
+            return self._transformer_candidates(
+                "dinov2_base" if effort == "max" else "dinov2_small", 224, cnn
+            )
 
         labels = self.data.images.labels[self.training]
         pilot = self.training[spread_sample(labels, max(_PILOT, 3 * len(self.data.images.classes)))]
@@ -98,23 +106,32 @@ class ProbeTrainer:
         wants_textures = cheap[contest.best().candidate][0].taps != ("last",)
         if effort == "low" or wants_textures or self._is_solved(contest):
             return cheap
-        side = next((side for most, side in _CLOSER_SIDES.items() if len(self.training) <= most), _CLOSER_SIDE_BEYOND)
-        notice("These classes differ by their objects, where more pixels pay: taking a closer look.")
+        side = next(
+            (side for most, side in _CLOSER_SIDES.items() if len(self.training) <= most),
+            _CLOSER_SIDE_BEYOND,
+        )
+        notice(
+            "These classes differ by their objects, where more pixels pay: taking a closer look."
+        )
         return self._transformer_candidates("dinov2_small", side, cnn)
 
     def _transformer_candidates(self, name: str, side: int, cnn: View) -> list[Candidate]:
         """`side` is for an input of 224 pixels, and grows with it."""
-        height, width = (max(1, round(each * side / 224 / PATCH)) * PATCH for each in self.config.input_size)
+        height, width = (
+            max(1, round(each * side / 224 / PATCH)) * PATCH for each in self.config.input_size
+        )
         views = [View(name, (height, width), taps) for taps in _DEPTHS]
         return [[views[0]], *([view, cnn] for view in views)]
 
     def _is_solved(self, contest: Contest) -> bool:
-        return len(contest.judged) >= _ENOUGH_TO_CALL_SOLVED and contest.loss(contest.best()) < _SOLVED_LOSS
+        return len(contest.judged) >= _FEW and contest.loss(contest.best()) < _SOLVED_LOSS
 
     def _contest(self, rows: np.ndarray, candidates: Sequence[Candidate]) -> Contest:
         key = f"{len(rows)} {candidates}"  # the pilot may be every picture
         if key not in self._contests:
-            contest = self._contests[key] = hold_contest(self.data, rows, [self._blocks(each, rows) for each in candidates])
+            contest = self._contests[key] = hold_contest(
+                self.data, rows, [self._blocks(each, rows) for each in candidates]
+            )
             for number, views in enumerate(candidates):
                 name, best = " + ".join(map(str, views)), contest.best(number)
                 self._compared[name] = {
@@ -136,10 +153,15 @@ class ProbeTrainer:
                 self._layers[whole] = Tapped(whole, backbone, self.config.input_size)
                 self._features[whole] = Features(self.data, self._layers[whole], str(whole))
             self._features[whole].fill(rows)
-            blocks += [Block(self._features[whole].blocks[whole.taps.index(tap)], sample) for tap in view.taps]
+            blocks += [
+                Block(self._features[whole].blocks[whole.taps.index(tap)], sample)
+                for tap in view.taps
+            ]
         return blocks
 
 
 def _whole(view: View) -> View:
     """Return the view with every tap that any candidate takes: they all come from one pass."""
-    return view._replace(taps=_DEPTHS[-1] if view.backbone.startswith("dinov2") else ("stages", "last"))
+    return view._replace(
+        taps=_DEPTHS[-1] if view.backbone.startswith("dinov2") else ("stages", "last")
+    )

@@ -20,14 +20,20 @@ class Ridge:
     """The fit to `features(rows)`, for rows from 0 to len(labels)."""
 
     def __init__(
-        self, features: Callable[[np.ndarray], np.ndarray], labels: np.ndarray, classes: int, weights: np.ndarray, units: np.ndarray
+        self,
+        features: Callable[[np.ndarray], np.ndarray],
+        labels: np.ndarray,
+        classes: int,
+        weights: np.ndarray,
+        units: np.ndarray,
     ) -> None:
         self._features, self._labels, self._units = features, labels, units
         self._roots = np.sqrt(weights).astype(np.float32)[:, None]
         self._total = float(weights.sum())
         self._prior = (np.bincount(labels, weights, classes) / self._total).astype(np.float32)
         everything = np.arange(len(labels))
-        self._mean = (sum(weights[rows] @ features(rows) for rows in _chunks(everything)) / self._total).astype(np.float32)  # type: ignore[attr-defined]
+        total = sum(weights[rows] @ features(rows) for rows in _chunks(everything))
+        self._mean = np.asarray(total / self._total, np.float32)
 
         is_wide = len(labels) < len(self._mean)
         if is_wide:
@@ -73,7 +79,9 @@ class Ridge:
                     residual[asked] += z @ self._correction(self._units[rows[asked[0]]], shrink)
         return [(targets - residual) / self._roots[rows] + self._prior for residual in residuals]
 
-    def held_out_twice(self, rows: np.ndarray, folds: np.ndarray, penalty: float) -> Iterator[tuple[int, np.ndarray]]:
+    def held_out_twice(
+        self, rows: np.ndarray, folds: np.ndarray, penalty: float
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each fold, and the other `rows`' held-out scores had that fold never been there."""
         shrink = 1 / np.sqrt(self._values + penalty)
         z, targets = self._whitened(self._rotated(rows), rows, shrink), self._targets(rows)
@@ -83,10 +91,15 @@ class Ridge:
             link = z[kept] @ z[gone].T
             through = link @ _solve_complement(z[gone] @ z[gone].T, np.eye(gone.sum()))
             residual = residuals[kept] + through @ residuals[gone]
-            left, right = np.hstack([z[kept], through]), np.hstack([z[kept], link])  # H = left·rightᵀ
+            left, right = (
+                np.hstack([z[kept], through]),
+                np.hstack([z[kept], link]),
+            )  # H = left·rightᵀ
             units = members_of(self._units[rows[kept]])
             alone = [unit[0] for unit in units if len(unit) == 1]
-            residual[alone] /= np.maximum(1 - (left[alone] * right[alone]).sum(1, keepdims=True), 1e-6)
+            residual[alone] /= np.maximum(
+                1 - (left[alone] * right[alone]).sum(1, keepdims=True), 1e-6
+            )
             for unit in (unit for unit in units if len(unit) > 1):
                 residual[unit] = _solve_complement(left[unit] @ right[unit].T, residual[unit])
             yield fold, (targets[kept] - residual) / self._roots[rows[kept]] + self._prior
@@ -94,7 +107,10 @@ class Ridge:
     def _correction(self, unit: int, shrink: np.ndarray) -> np.ndarray:
         """Return Zᵀ(I - ZZᵀ)⁻¹R for a whole unit, by Woodbury's identity if the unit is large."""
         members = np.flatnonzero(self._units == unit)
-        gram, cross = np.zeros((len(shrink) + 1,) * 2), np.zeros((len(shrink) + 1, len(self._prior)))
+        gram, cross = (
+            np.zeros((len(shrink) + 1,) * 2),
+            np.zeros((len(shrink) + 1, len(self._prior))),
+        )
         for rows in _chunks(members):
             z = self._whitened(self._rotated(rows), rows, shrink)
             residual = self._targets(rows) - z[:, :-1] @ (self._projected * shrink[:, None])

@@ -47,7 +47,9 @@ def summed(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [piece.reshape(each.shape) for piece, each in zip(pieces, arrays, strict=True)]
 
 
-def shared_out(work: Callable[[np.ndarray], list[np.ndarray]], rows: np.ndarray) -> list[np.ndarray]:
+def shared_out(
+    work: Callable[[np.ndarray], list[np.ndarray]], rows: np.ndarray
+) -> list[np.ndarray]:
     """Let each process do `work` for its own rows, and give every process all the results."""
     if size() == 1 or len(rows) < size():
         return work(rows)

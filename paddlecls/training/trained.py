@@ -20,7 +20,11 @@ class Trained:
     # Rows of the run's pictures to (logits, embeddings). `sharpness` calibrates the logits.
     outputs: Callable[[np.ndarray], list[np.ndarray]]
     sharpness: float
-    honest: np.ndarray  # the rows, test pictures aside, whose logits did not learn from their labels
+    honest: (
+        np.ndarray
+    )  # the rows, test pictures aside, whose logits did not learn from their labels
     history: History = field(default_factory=list)  # a row an epoch
-    candidates: list[dict[str, Any]] = field(default_factory=list)  # what the default trainer compared
+    candidates: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # what the default trainer compared
     notes: list[str] = field(default_factory=list)

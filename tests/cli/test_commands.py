@@ -27,9 +27,14 @@ def test_the_tools_run_the_embedded_recipe_and_print_only_our_own_lines():
     assert python(ROOT / "tools/export_model.py", *recipe, "--out", "out").stdout == "out\n"
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "-c", "animals", "-o", "train.epoch=1"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["train", "-c", "animals", "-o", "train.epoch=1"]]
+)
 def test_help_and_refusals_import_nothing_heavy(arguments):
-    code = f"import sys, atexit; atexit.register(lambda: print({{'paddle', 'numpy'}} & set(sys.modules)));from paddlecls.cli import main; main({arguments})"
+    code = (
+        f"import sys, atexit; atexit.register(lambda: print({{'paddle', 'numpy'}} & "
+        f"set(sys.modules)));from paddlecls.cli import main; main({arguments})"
+    )
     assert python("-c", code).stdout.endswith("set()\n")
 
 
@@ -56,8 +61,14 @@ def test_bad_input_gets_one_line_and_leaves_no_run(cli, arguments, words):
 
 
 def test_sets_that_cannot_train(cli, tmp_path):
-    assert cli("train", make_files(tmp_path / "one", "cat/1.jpg", "cat/2.jpg")).refuses("only one class")
-    odd = make_files(tmp_path / "odd", *(f"train/{name}/1.jpg" for name in "abc"), *(f"val/{name}/2.jpg" for name in "bcd"))
+    assert cli("train", make_files(tmp_path / "one", "cat/1.jpg", "cat/2.jpg")).refuses(
+        "only one class"
+    )
+    odd = make_files(
+        tmp_path / "odd",
+        *(f"train/{name}/1.jpg" for name in "abc"),
+        *(f"val/{name}/2.jpg" for name in "bcd"),
+    )
     assert cli("train", odd).refuses("'d'")
 
 
@@ -67,8 +78,12 @@ def test_broken_files_are_named_before_training_and_left_out(cli, photos):
     Path("set/red/half.jpg").write_bytes(encoded(photo())[:900])
     Path("set/blue/empty.png").touch()
     before_training = cli("train", "set", *TINY).err.partition("Epoch")[0]
-    assert all(words in before_training for words in ("half.jpg", "empty.png", "2 unreadable files"))
-    assert "half.jpg" not in Path("runs/set/train.txt").read_text("utf-8") + Path("runs/set/eval.txt").read_text("utf-8")
+    assert all(
+        words in before_training for words in ("half.jpg", "empty.png", "2 unreadable files")
+    )
+    assert "half.jpg" not in Path("runs/set/train.txt").read_text("utf-8") + Path(
+        "runs/set/eval.txt"
+    ).read_text("utf-8")
 
 
 @pytest.mark.usefixtures("no_report")
@@ -83,20 +98,51 @@ def test_a_recipe_stands_for_its_newest_run(cli, photos):
 
 def test_eval_names_each_pictures_classes(cli, small_model, new_photos):
     result = cli("eval", "-m", small_model.path.parent, new_photos, "--list", "--out", "out")
-    assert all(words in result.out for words in ("new0.jpg", "9 of 9", "95% interval", str(small_model.path), str(new_photos)))
-    assert [(row["label"], row["predicted"]) for row in table("out/predictions.csv")][::3] == [(c, c) for c in small_model.classes]
+    assert all(
+        words in result.out
+        for words in ("new0.jpg", "9 of 9", "95% interval", str(small_model.path), str(new_photos))
+    )
+    assert [(row["label"], row["predicted"]) for row in table("out/predictions.csv")][::3] == [
+        (c, c) for c in small_model.classes
+    ]
 
 
 def test_infer_goes_on_past_a_broken_file(cli, small_model, new_photos):
     Path("broken.jpg").write_bytes(b"<html>")
-    result = cli("infer", "-m", small_model.path, "broken.jpg", "--top-k", 5, new_photos / "red", "gone.jpg", "--json")
+    result = cli(
+        "infer",
+        "-m",
+        small_model.path,
+        "broken.jpg",
+        "--top-k",
+        5,
+        new_photos / "red",
+        "gone.jpg",
+        "--json",
+    )
     assert result.status == 1 and "broken.jpg" in result.err and "gone.jpg" in result.err
-    assert [(each["label_names"][0], each["class_ids"][0], len(each["scores"])) for each in result.json] == [("red", 2, 3)] * 3
+    assert [
+        (each["label_names"][0], each["class_ids"][0], len(each["scores"])) for each in result.json
+    ] == [("red", 2, 3)] * 3
 
 
 def test_infer_reads_an_archive_into_a_csv_whose_names_stay_text(cli, default_model, new_photos):
-    assert cli("infer", "-m", default_model.path, shutil.make_archive("a", "gztar", new_photos), "--csv", "out.csv").status == 0
-    assert {row["label"] for row in table("out.csv")} == {"'=1+1", HOSTILE_CLASSES[0], HOSTILE_CLASSES[2]}
+    assert (
+        cli(
+            "infer",
+            "-m",
+            default_model.path,
+            shutil.make_archive("a", "gztar", new_photos),
+            "--csv",
+            "out.csv",
+        ).status
+        == 0
+    )
+    assert {row["label"] for row in table("out.csv")} == {
+        "'=1+1",
+        HOSTILE_CLASSES[0],
+        HOSTILE_CLASSES[2],
+    }
 
 
 def test_sorting_copies_and_never_overwrites(cli, small_model, new_photos):
@@ -104,19 +150,30 @@ def test_sorting_copies_and_never_overwrites(cli, small_model, new_photos):
     make_files(Path("in"), "more/new0.jpg", tint=0)
     for _ in range(2):
         assert cli("infer", "-m", small_model.path, "in", "--sort-into", "in/sorted").status == 0
-    originals = [path.read_bytes() for folder in ("red", "more") for path in Path("in", folder).iterdir()]
-    assert sorted(path.read_bytes() for path in Path("in/sorted/red").iterdir()) == sorted(originals)
+    originals = [
+        path.read_bytes() for folder in ("red", "more") for path in Path("in", folder).iterdir()
+    ]
+    assert sorted(path.read_bytes() for path in Path("in/sorted/red").iterdir()) == sorted(
+        originals
+    )
     assert cli("infer", "-m", small_model.path, "in", "--sort-into", ".").refuses("another folder")
 
 
 def test_any_class_name_makes_one_harmless_folder():
-    assert [safe_name(name) for name in ("T-shirt/top", "..", "nul", "猫")] == ["T-shirt%2Ftop", "%2E%2E", "nul_", "猫"]
+    assert [safe_name(name) for name in ("T-shirt/top", "..", "nul", "猫")] == [
+        "T-shirt%2Ftop",
+        "%2E%2E",
+        "nul_",
+        "猫",
+    ]
 
 
 def test_a_plot_replaces_only_an_earlier_plot(cli, small_model):
     photo().save("mine.png")
     assert cli("infer", "-m", small_model.path, "--plot", "mine.png").refuses("already exists")
-    assert cli("infer", "-m", small_model.path, "--csv", small_model.path.with_name("predictions.csv")).refuses("already exists")
+    assert cli(
+        "infer", "-m", small_model.path, "--csv", small_model.path.with_name("predictions.csv")
+    ).refuses("already exists")
     for extra in ([], ["--explain"]):
         assert cli("infer", "-m", small_model.path, "--plot", "plot.png", *extra).status == 0
     assert Image.open("plot.png").width > 1000 and Image.open("mine.png").size == (96, 72)

@@ -5,7 +5,9 @@ import pytest
 from paddlecls import InputError
 from paddlecls.config import dump_recipe, load_recipe, shipped_recipes
 
-CLEAN = "data:\n  source: 熊猫\nmodel:\n  name: my_cnn\ntrain:\n  learning_rate: 0.002\n  epochs: 3\n"
+CLEAN = (
+    "data:\n  source: 熊猫\nmodel:\n  name: my_cnn\ntrain:\n  learning_rate: 0.002\n  epochs: 3\n"
+)
 
 
 def read(content):
@@ -21,8 +23,17 @@ def test_shipped_recipes_load_and_survive_being_written(name):
 def test_the_animals_recipe_is_the_tutorials():
     config = load_recipe("configs/animals.yaml")
     train = config.train
-    assert (config.model.name, config.input_size, config.data.split) == ("dense_cnn", (64, 64), "tutorial")
-    assert (train.optimizer, train.learning_rate, train.batch_size, train.epochs) == ("sgd", 0.001, 100, 50)
+    assert (config.model.name, config.input_size, config.data.split) == (
+        "dense_cnn",
+        (64, 64),
+        "tutorial",
+    )
+    assert (train.optimizer, train.learning_rate, train.batch_size, train.epochs) == (
+        "sgd",
+        0.001,
+        100,
+        50,
+    )
 
 
 @pytest.mark.parametrize(

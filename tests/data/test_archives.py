@@ -21,7 +21,9 @@ def read(path, **options):
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
 @pytest.mark.parametrize("listed", [False, True])
 def test_an_archive_is_its_folder(tmp_path, kind, listed):
-    folder = make_files(tmp_path / "top", "set/train/猫/1.jpg", "set/train/b/2.jpg", "set/val/b/3.jpg")
+    folder = make_files(
+        tmp_path / "top", "set/train/猫/1.jpg", "set/train/b/2.jpg", "set/val/b/3.jpg"
+    )
     if listed:
         (folder / "set/train.txt").write_text("train/猫/1.jpg 0\nval/b/3.jpg 1\n", encoding="utf-8")
     packed, plain = read(shutil.make_archive("packed", kind, folder)), read(folder)
@@ -33,7 +35,12 @@ def test_a_zip_from_chinese_windows():
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("AAAA/1.jpg", JPEG)
         archive.writestr("BBBB/1.jpg", JPEG)
-    Path("a.zip").write_bytes(Path("a.zip").read_bytes().replace(b"AAAA/", "熊猫/".encode("gbk")).replace(b"BBBB/", "老虎/".encode("gbk")))
+    Path("a.zip").write_bytes(
+        Path("a.zip")
+        .read_bytes()
+        .replace(b"AAAA/", "熊猫/".encode("gbk"))
+        .replace(b"BBBB/", "老虎/".encode("gbk"))
+    )
     with pytest.raises(InputError, match=r"data\.encoding=gbk"):
         read("a.zip")
     assert set(read("a.zip", encoding="gbk").classes) == {"熊猫", "老虎"}

@@ -16,7 +16,9 @@ def names(sets):
 
 @pytest.fixture
 def flawed(tmp_path):
-    root = make_files(tmp_path / "set", *(f"train/a/{n}.jpg" for n in range(12)), "train/b/b.jpg", "test/a/t.jpg")
+    root = make_files(
+        tmp_path / "set", *(f"train/a/{n}.jpg" for n in range(12)), "train/b/b.jpg", "test/a/t.jpg"
+    )
     shutil.copy(root / "train/a/0.jpg", root / "train/b/twin.jpg")
     Image.open(root / "train/a/1.jpg").resize((72, 54)).save(root / "test/a/small.jpg", quality=80)
     (root / "train/a/half.jpg").write_bytes(encoded(photo())[:900])
@@ -31,12 +33,21 @@ def test_each_kind_of_flaw_is_found_and_nothing_changes(cli, flawed, tmp_path):
     assert names(found["near_duplicates"]) == names(found["leaks"]) == [["1", "small"]]
     assert (Path(found["unreadable"][0]["file"]).name, found["imbalance"]) == ("half.jpg", 7)
     table = cli("check", flawed).out
-    assert all(words in table for words in ("half.jpg", "two labels", "two sides", "Imbalance", "72×54"))
+    assert all(
+        words in table for words in ("half.jpg", "two labels", "two sides", "Imbalance", "72×54")
+    )
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 
 def test_check_does_not_import_paddle(flawed):
-    assert python("-c", f"import sys, paddlecls; paddlecls.check({str(flawed)!r}); sys.exit('paddle' in sys.modules)").returncode == 0
+    assert (
+        python(
+            "-c",
+            f"import sys, paddlecls; paddlecls.check({str(flawed)!r}); "
+            "sys.exit('paddle' in sys.modules)",
+        ).returncode
+        == 0
+    )
 
 
 def test_a_small_change_on_a_fixed_background_is_no_copy():
@@ -70,7 +81,12 @@ def test_planted_copies_of_real_photos(name):
     copies = []
     for path in paths[:100]:
         image, scale = Image.open(path).convert("RGB"), chance.uniform(0.5, 1)
-        copies.append(encoded(image.resize([round(side * scale) for side in image.size]), quality=chance.randint(50, 95)))
+        copies.append(
+            encoded(
+                image.resize([round(side * scale) for side in image.size]),
+                quality=chance.randint(50, 95),
+            )
+        )
     found = [set(files) for files in paddlecls.check(paths + copies, [0] * 300).near_duplicates]
     planted = [{str(path), f"<picture {200 + at}>"} for at, path in enumerate(paths[:100])]
     assert sum(pair in found for pair in planted) >= 95

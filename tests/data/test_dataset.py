@@ -9,7 +9,15 @@ from paddlecls.data import ImageListDataset, stores
 from paddlecls.data.decoding import Picture
 from tests.helpers import encoded, make_classes, photo
 
-TUTORIAL = {"Wild_Camel": 93, "Sika_Deer": 160, "panda": 98, "tiger": 160, "Taiwan_Macaque": 72, "Chinese_Merganser": 200, "Yellow-bellied_Tragopan": 106}
+TUTORIAL = {
+    "Wild_Camel": 93,
+    "Sika_Deer": 160,
+    "panda": 98,
+    "tiger": 160,
+    "Taiwan_Macaque": 72,
+    "Chinese_Merganser": 200,
+    "Yellow-bellied_Tragopan": 106,
+}
 
 
 def test_the_tutorials_class_sizes_split_776_to_113(tmp_path):
@@ -18,19 +26,31 @@ def test_the_tutorials_class_sizes_split_776_to_113(tmp_path):
         (tmp_path / "animals" / name).mkdir(parents=True)
         for number in range(size):
             (tmp_path / "animals" / name / f"{number:03}.jpg").write_bytes(jpeg)
-    train, held_out = (path.read_text("utf-8").splitlines() for path in ImageListDataset.build_lists("animals", "lists"))
+    train, held_out = (
+        path.read_text("utf-8").splitlines()
+        for path in ImageListDataset.build_lists("animals", "lists")
+    )
     assert (len(train), len(held_out)) == (776, 113)
     assert all(int(Path(line.split("\t")[0]).stem) % 8 == 0 for line in held_out)
     readme = json.loads(Path("lists/readme.json").read_bytes())
     assert readme["all_class_images"] == 889
-    assert readme["class_detail"][0] == {"class_name": "Chinese_Merganser", "class_label": 0, "class_trainer_images": 175, "class_eval_images": 25}
+    assert readme["class_detail"][0] == {
+        "class_name": "Chinese_Merganser",
+        "class_label": 0,
+        "class_trainer_images": 175,
+        "class_eval_images": 25,
+    }
 
 
 def test_a_dataloader_reads_a_zips_lists_without_decoding_again(tmp_path, monkeypatch):
     import paddle
 
-    archive = shutil.make_archive("animals", "zip", make_classes(tmp_path / "set", {"a": 1, "b": 9}))
-    train, held_out = (ImageListDataset(path, 32) for path in ImageListDataset.build_lists(archive, "lists"))
+    archive = shutil.make_archive(
+        "animals", "zip", make_classes(tmp_path / "set", {"a": 1, "b": 9})
+    )
+    train, held_out = (
+        ImageListDataset(path, 32) for path in ImageListDataset.build_lists(archive, "lists")
+    )
     monkeypatch.delattr(Picture, "read")
     inputs, labels = next(iter(paddle.io.DataLoader(train, batch_size=100)))
     assert (inputs.shape, sorted(labels.tolist())) == ([8, 3, 32, 32], [0] + [1] * 7)

@@ -21,8 +21,14 @@ def distance(content, reference):
 
 
 def png(width, height, depth, rows):
-    chunks = (b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND")
-    return b"\x89PNG\r\n\x1a\n" + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,14 +61,21 @@ def test_malformed_exif_is_ignored():
 
 @pytest.mark.parametrize(
     ("values", "kind"),
-    [(GREY.astype(np.uint16) * 257, "PNG"), (GREY.astype(np.uint16) * 16, "PNG"), (GREY.astype(np.float32) / 255, "TIFF"), (GREY.astype(np.float32), "TIFF")],
+    [
+        (GREY.astype(np.uint16) * 257, "PNG"),
+        (GREY.astype(np.uint16) * 16, "PNG"),
+        (GREY.astype(np.float32) / 255, "TIFF"),
+        (GREY.astype(np.float32), "TIFF"),
+    ],
 )
 def test_deep_grey_pictures_keep_their_brightness(values, kind):
     assert distance(encoded(Image.fromarray(values), kind), Image.fromarray(GREY)) < 2
 
 
 def test_twelve_bit_colour_stays_visible():
-    rows = b"".join(b"\0" + (row.astype(int) * 16).astype(">u2").tobytes() for row in np.asarray(PHOTO))
+    rows = b"".join(
+        b"\0" + (row.astype(int) * 16).astype(">u2").tobytes() for row in np.asarray(PHOTO)
+    )
     assert distance(png(*PHOTO.size, 16, rows), PHOTO) < 9
 
 
@@ -104,7 +117,10 @@ def test_arrays_in_their_usual_forms():
 
 @needs_shared
 def test_every_odd_form_of_a_real_photo(tmp_path):
-    assert python(SHARED / "odd_images.py", SHARED / "data/exif/Landscape_1.jpg", tmp_path).returncode == 0
+    assert (
+        python(SHARED / "odd_images.py", SHARED / "data/exif/Landscape_1.jpg", tmp_path).returncode
+        == 0
+    )
     for path in [*tmp_path.glob("same/*"), *tmp_path.glob("grey/*")]:
         assert distance(path.read_bytes(), Image.open(path.with_name("reference.png"))) <= 8, path
     for path in tmp_path.glob("broken/*"):

@@ -14,15 +14,32 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("layout", ["{}/1.jpg", "{0}/deep/er/1.jpg", "{0}/{0}0/1.jpg", "animals/animals/{}/1.jpg", "train/{}/1.jpg"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{}/1.jpg",
+        "{0}/deep/er/1.jpg",
+        "{0}/{0}0/1.jpg",
+        "animals/animals/{}/1.jpg",
+        "train/{}/1.jpg",
+    ],
+)
 def test_class_folders_at_any_depth(read, layout):
-    assert rows(read(layout.format("cat"), layout.format("dog"))) == [("1.jpg", "cat", 0), ("1.jpg", "dog", 0)]
+    assert rows(read(layout.format("cat"), layout.format("dog"))) == [
+        ("1.jpg", "cat", 0),
+        ("1.jpg", "dog", 0),
+    ]
 
 
 @pytest.mark.parametrize(
     ("train", "other", "part"),
     [("train", name, 1) for name in ("val", "Valid", "VALIDATION", "eval")]
-    + [("Train", "TEST", 2), ("seg_train/seg_train", "seg_test/seg_test", 2), ("training_set", "test_set", 2), ("训练集", "测试集", 2)],
+    + [
+        ("Train", "TEST", 2),
+        ("seg_train/seg_train", "seg_test/seg_test", 2),
+        ("training_set", "test_set", 2),
+        ("训练集", "测试集", 2),
+    ],
 )
 def test_ready_made_splits(read, train, other, part):
     images = read(f"{train}/a/1.jpg", f"{train}/b/2.jpg", f"{other}/b/3.jpg", "seg_pred/4.jpg")
@@ -30,7 +47,11 @@ def test_ready_made_splits(read, train, other, part):
 
 
 def test_a_split_inside_each_class(read):
-    assert rows(read("a/train/1.jpg", "a/test/2.jpg", "b/train/3.jpg")) == [("1.jpg", "a", 0), ("2.jpg", "a", 2), ("3.jpg", "b", 0)]
+    assert rows(read("a/train/1.jpg", "a/test/2.jpg", "b/train/3.jpg")) == [
+        ("1.jpg", "a", 0),
+        ("2.jpg", "a", 2),
+        ("3.jpg", "b", 0),
+    ]
 
 
 def test_a_class_may_be_called_train(read):
@@ -43,8 +64,14 @@ def test_an_unknown_side_is_not_taken_for_a_class(read):
 
 
 def test_labels_in_names_beside_an_unlabelled_test_folder(read):
-    images = read(*(f"train/{name}.{n}.jpg" for name in ("cat", "dog") for n in (0, 1)), "test1/1.jpg")
-    assert (images.classes, images.labels.tolist(), images.form) == (["cat", "dog"], [0, 0, 1, 1], "labels in file names")
+    images = read(
+        *(f"train/{name}.{n}.jpg" for name in ("cat", "dog") for n in (0, 1)), "test1/1.jpg"
+    )
+    assert (images.classes, images.labels.tolist(), images.form) == (
+        ["cat", "dog"],
+        [0, 0, 1, 1],
+        "labels in file names",
+    )
 
 
 def test_camera_prefixes_are_not_labels(read):
@@ -53,13 +80,23 @@ def test_camera_prefixes_are_not_labels(read):
 
 
 def test_junk_is_skipped_quietly(read, tmp_path, capsys):
-    junk = (".ipynb_checkpoints/1.jpg", "__MACOSX/a/1.jpg", "a/._1.jpg", "a/.DS_Store", "a/Thumbs.db", "README.md", "a/.cache/2.jpg")
+    junk = (
+        ".ipynb_checkpoints/1.jpg",
+        "__MACOSX/a/1.jpg",
+        "a/._1.jpg",
+        "a/.DS_Store",
+        "a/Thumbs.db",
+        "README.md",
+        "a/.cache/2.jpg",
+    )
     assert rows(read("a/1.jpg", "b/2.JPG", *junk)) == [("1.jpg", "a", 0), ("2.JPG", "b", 0)]
     assert capsys.readouterr().err == ""
 
 
 def test_a_run_among_the_photos_is_no_class(read):
-    assert read("a/1.jpg", "b/2.jpg", "runs/x/.paddlecls-run", "runs/x/plots/samples.png").classes == ["a", "b"]
+    assert read(
+        "a/1.jpg", "b/2.jpg", "runs/x/.paddlecls-run", "runs/x/plots/samples.png"
+    ).classes == ["a", "b"]
 
 
 def test_a_missing_or_empty_validation_class_shifts_no_label(read, tmp_path):
@@ -69,11 +106,19 @@ def test_a_missing_or_empty_validation_class_shifts_no_label(read, tmp_path):
 
 
 def test_names_come_back_as_typed(read):
-    assert read("2/1.jpg", "10/1.jpg", "1/1.jpg", "大 熊猫/1.jpg", "cafe\u0301/1.jpg").classes == ["1", "2", "10", "café", "大 熊猫"]
+    assert read("2/1.jpg", "10/1.jpg", "1/1.jpg", "大 熊猫/1.jpg", "cafe\u0301/1.jpg").classes == [
+        "1",
+        "2",
+        "10",
+        "café",
+        "大 熊猫",
+    ]
 
 
 def test_cameras_and_species_need_an_answer(read):
-    paths = [f"{camera}/{species}/1.jpg" for camera in ("north", "south") for species in ("deer", "fox")]
+    paths = [
+        f"{camera}/{species}/1.jpg" for camera in ("north", "south") for species in ("deer", "fox")
+    ]
     with pytest.raises(InputError, match="Which level is the class and which the group"):
         read(*paths)
     images = read(*paths, class_level=2, group=1)

@@ -14,7 +14,9 @@ from tests.helpers import make_files, rows
 
 EXPECTED = [("a (1).jpg", "cat", 0), ("b.jpg", "大 狗", 0)]
 WORDS = st.text("ab猫é 1(),;'-_", min_size=1, max_size=8).map(lambda word: f"x{word}y")
-ENTRIES = st.dictionaries(WORDS, WORDS.map(lambda word: " ".join(word.split())), min_size=2, max_size=6)
+ENTRIES = st.dictionaries(
+    WORDS, WORDS.map(lambda word: " ".join(word.split())), min_size=2, max_size=6
+)
 NEWLINES, ENCODINGS = st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from(["utf-8", "utf-8-sig"])
 
 
@@ -51,11 +53,16 @@ def test_lists_and_label_files(read, lines, names):
 
 
 def test_a_training_list_brings_its_fellows_and_the_label_files_order(read):
-    images = read({"train.txt": "a (1).jpg 0", "val.txt": "b.jpg 1", "labels.txt": "zebra\nant"}, "train.txt")
+    images = read(
+        {"train.txt": "a (1).jpg 0", "val.txt": "b.jpg 1", "labels.txt": "zebra\nant"}, "train.txt"
+    )
     assert (images.classes, images.parts.tolist()) == (["zebra", "ant"], [0, 1])
 
 
-@pytest.mark.parametrize("line", ["images/b.jpg", "images/gone.jpg 1", "images/b.jpg 7", "images/b.jpg 1 0", "other/b.jpg 1"])
+@pytest.mark.parametrize(
+    "line",
+    ["images/b.jpg", "images/gone.jpg 1", "images/b.jpg 7", "images/b.jpg 1 0", "other/b.jpg 1"],
+)
 def test_a_bad_line_gets_its_file_and_number(read, line):
     with pytest.raises(InputError, match=r"train\.txt, line 4"):
         read({"train.txt": f"a (1).jpg 0\na (1).jpg 0\n\n{line}\n", "label.txt": "cat\ndog"})
@@ -77,8 +84,14 @@ def test_tables_as_spreadsheets_save_them(read, table, source):
 
 
 def test_split_and_group_columns(read):
-    images = read({"a.csv": "file,label,Split,Camera\na (1).jpg,1.0,train,n\nb.jpg,2,Test,s"}, group="camera")
-    assert (images.classes, images.parts.tolist(), images.groups.tolist()) == (["1", "2"], [0, 2], [0, 1])
+    images = read(
+        {"a.csv": "file,label,Split,Camera\na (1).jpg,1.0,train,n\nb.jpg,2,Test,s"}, group="camera"
+    )
+    assert (images.classes, images.parts.tolist(), images.groups.tolist()) == (
+        ["1", "2"],
+        [0, 2],
+        [0, 1],
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +111,10 @@ def test_an_ambiguous_table_gets_its_cause(read, table, message):
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-@pytest.mark.parametrize(("name", "text"), [("a.csv", "a (1).jpg,cat\nb.jpg,大 狗"), ("a.txt", "a (1).jpg\tcat\nb.jpg\t大 狗")])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", "a (1).jpg,cat\nb.jpg,大 狗"), ("a.txt", "a (1).jpg\tcat\nb.jpg\t大 狗")],
+)
 def test_other_encodings_need_the_option(read, name, text, encoding):
     with pytest.raises(InputError, match=r"data\.encoding"):
         read({name: text.encode(encoding)}, name)
@@ -116,18 +132,35 @@ def test_any_list_reads_back(entries, gap, newline, encoding, slash):
     with tempfile.TemporaryDirectory() as name:
         folder, classes = Path(name), sorted(set(entries.values()))
         empty_pictures(folder, entries)
-        lines = [f"in{slash}{file}.jpg{gap}{classes.index(label)}" for file, label in entries.items()]
+        lines = [
+            f"in{slash}{file}.jpg{gap}{classes.index(label)}" for file, label in entries.items()
+        ]
         (folder / "train.txt").write_bytes(newline.join(lines).encode(encoding))
         (folder / "label.txt").write_bytes(newline.join(classes).encode(encoding))
-        assert rows(read_source(DataConfig(), folder)) == sorted((f"{f}.jpg", label, 0) for f, label in entries.items())
+        assert rows(read_source(DataConfig(), folder)) == sorted(
+            (f"{f}.jpg", label, 0) for f, label in entries.items()
+        )
 
 
-@given(ENTRIES, st.sampled_from(",;\t"), NEWLINES, ENCODINGS, st.sampled_from([".jpg", ""]), st.booleans())
+@given(
+    ENTRIES,
+    st.sampled_from(",;\t"),
+    NEWLINES,
+    ENCODINGS,
+    st.sampled_from([".jpg", ""]),
+    st.booleans(),
+)
 def test_any_table_reads_back(entries, separator, newline, encoding, suffix, has_title):
     with tempfile.TemporaryDirectory() as name:
         folder, text = Path(name), io.StringIO()
         empty_pictures(folder, entries)
         writer = csv.writer(text, delimiter=separator, lineterminator=newline)
-        writer.writerows([["My photos"], []] * has_title + [["file", "label"]] + [[f + suffix, label] for f, label in entries.items()])
+        writer.writerows(
+            [["My photos"], []] * has_title
+            + [["file", "label"]]
+            + [[f + suffix, label] for f, label in entries.items()]
+        )
         (folder / "a.csv").write_bytes(text.getvalue().encode(encoding))
-        assert rows(read_source(DataConfig(), folder / "a.csv")) == sorted((f"{f}.jpg", label, 0) for f, label in entries.items())
+        assert rows(read_source(DataConfig(), folder / "a.csv")) == sorted(
+            (f"{f}.jpg", label, 0) for f, label in entries.items()
+        )

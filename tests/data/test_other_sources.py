@@ -15,7 +15,7 @@ from paddlecls.config import DataConfig
 from paddlecls.data import published
 from paddlecls.data.sample import CLASSES, PER_CLASS, draw_animal
 from paddlecls.data.sources import read_source
-from tests.helpers import ROOT, make_files, photo
+from tests.helpers import ROOT, photo
 
 PLANES = np.random.default_rng(0).integers(256, size=(2, 3072), dtype=np.uint8)
 
@@ -31,7 +31,9 @@ def cifar_archive(path, batch):
 
 
 def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch):
-    archive = cifar_archive(tmp_path / "host/cifar-10-python.tar.gz", {"data": PLANES, "labels": [3, 9]})
+    archive = cifar_archive(
+        tmp_path / "host/cifar-10-python.tar.gz", {"data": PLANES, "labels": [3, 9]}
+    )
     monkeypatch.setenv("PADDLECLS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(published, "HOST", archive.parent.as_uri())
     monkeypatch.setitem(published.DOWNLOADS, "cifar10", {archive.name: "0" * 32})
@@ -45,7 +47,9 @@ def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch):
     archive.unlink()
     images = read_source(options)
     assert (images.classes, images.describe_split()) == (["cat", "truck"], "10 train + 2 test")
-    assert np.array_equal(images.pictures[1].decode(), PLANES[1].reshape(3, 32, 32).transpose(1, 2, 0))
+    assert np.array_equal(
+        images.pictures[1].decode(), PLANES[1].reshape(3, 32, 32).transpose(1, 2, 0)
+    )
 
 
 def test_a_batch_cannot_run_code(tmp_path):
@@ -61,16 +65,26 @@ def test_a_batch_cannot_run_code(tmp_path):
 @pytest.mark.parametrize(("labels", "first"), [([9, 0, 0, 3], "Ankle boot"), ([5, 0, 4, 1], "5")])
 def test_idx_files(tmp_path, labels, first):
     for side in ("train", "t10k"):
-        for kind, values in (("images-idx3", np.zeros((4, 28, 28))), ("labels-idx1", np.array(labels))):
+        for kind, values in (
+            ("images-idx3", np.zeros((4, 28, 28))),
+            ("labels-idx1", np.array(labels)),
+        ):
             head = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
-            (tmp_path / f"{side}-{kind}-ubyte.gz").write_bytes(gzip.compress(head + values.astype(np.uint8).tobytes()))
+            (tmp_path / f"{side}-{kind}-ubyte.gz").write_bytes(
+                gzip.compress(head + values.astype(np.uint8).tobytes())
+            )
     images = read_source(DataConfig(), tmp_path)
     assert (images.classes[images.labels[0]], images.pictures[0].decode().size) == (first, (28, 28))
 
 
-@pytest.mark.skipif(not published.DEBIAN_FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")
+@pytest.mark.skipif(
+    not published.DEBIAN_FASHION.is_dir(), reason="dataset-fashion-mnist is not installed"
+)
 def test_the_real_fashion_mnist():
-    assert read_source(DataConfig(source="fashion-mnist")).describe_split() == "60,000 train + 10,000 test"
+    assert (
+        read_source(DataConfig(source="fashion-mnist")).describe_split()
+        == "60,000 train + 10,000 test"
+    )
 
 
 def test_pictures_from_python(tmp_path):
@@ -89,7 +103,12 @@ def test_pictures_from_python(tmp_path):
     for at, picture in enumerate(pictures):
         picture.save(f"{at}.png")
     labels = [0, 1, 0]
-    forms = [(pictures, labels), (arrays, np.array(labels)), ((arrays, labels), None), (Pairs(), None)]
+    forms = [
+        (pictures, labels),
+        (arrays, np.array(labels)),
+        ((arrays, labels), None),
+        (Pairs(), None),
+    ]
     for source, given in [*forms, ([(f"{at}.png", at % 2) for at in range(3)], None)]:
         images = read_source(DataConfig(), source, given)
         assert (images.classes, images.labels.tolist()) == (["0", "1"], labels)

@@ -9,7 +9,9 @@ from paddlecls.data.survey import FACTS
 
 
 def labelled(labels):
-    return ImageSet.of("set", "", [Row(Picture(str(at)), str(label)) for at, label in enumerate(labels)])
+    return ImageSet.of(
+        "set", "", [Row(Picture(str(at)), str(label)) for at, label in enumerate(labels)]
+    )
 
 
 @given(
@@ -39,7 +41,9 @@ def test_95_against_5_has_both_on_each_side():
 
 
 def test_one_of_two_large_groups_is_held_out():
-    assert hold_out(labelled([0, 1] * 20), np.arange(40) // 20, 0.1, 0).counts(Part.VALIDATION).tolist() == [10, 10]
+    assert hold_out(labelled([0, 1] * 20), np.arange(40) // 20, 0.1, 0).counts(
+        Part.VALIDATION
+    ).tolist() == [10, 10]
 
 
 def shots(times, cameras=None):
@@ -51,7 +55,15 @@ def shots(times, cameras=None):
 
 
 def test_bursts_are_shots_of_one_camera_seconds_apart():
-    assert shots([100, 900, 102, np.nan, 101, np.nan, 101], [0, 0, 0, 0, 0, 0, 1]) == [0, 1, 0, 3, 0, 5, 6]
+    assert shots([100, 900, 102, np.nan, 101, np.nan, 101], [0, 0, 0, 0, 0, 0, 1]) == [
+        0,
+        1,
+        0,
+        3,
+        0,
+        5,
+        6,
+    ]
 
 
 def test_steady_shooting_and_a_stopped_clock_are_not_one_burst():

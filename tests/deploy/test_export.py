@@ -15,7 +15,9 @@ from paddlecls.models import MyCNN
 from tests.helpers import QUICK, ROOT, photo, probabilities, python
 
 pytestmark = pytest.mark.usefixtures("no_report")
-needs_onnx = pytest.mark.skipif(not importlib.util.find_spec("paddle2onnx"), reason="paddle2onnx is not installed")
+needs_onnx = pytest.mark.skipif(
+    not importlib.util.find_spec("paddle2onnx"), reason="paddle2onnx is not installed"
+)
 OWN_LAYER = """
 import paddle
 
@@ -28,7 +30,10 @@ class Net(paddle.nn.Layer):
         return self.out(self.conv(x).tanh().mean([2, 3]))
 """
 KINDS = {
-    "dense": ("animals", {"model.name": "dense_cnn", "data.size": [24, 32], "train.calibrate": True}),
+    "dense": (
+        "animals",
+        {"model.name": "dense_cnn", "data.size": [24, 32], "train.calibrate": True},
+    ),
     "attention": ("animals", {"model.name": "attention_cnn", "model.colour": "bgr"}),
     "grey perceptron": ("fashion_mnist", {"model.name": "mlp"}),
     "joined and bagged": ("intel_bagged", {"model.name": "resnet18+mobilenet_v3", "model.bag": 3}),
@@ -44,8 +49,12 @@ def odd_photos():
 
 
 def assert_same_answers(model, other, pictures):
-    np.testing.assert_allclose(probabilities(other, pictures), probabilities(model, pictures), atol=1e-3)
-    assert [(p.label, p.unfamiliar) for p in other.predict(pictures)] == [(p.label, p.unfamiliar) for p in model.predict(pictures)]
+    np.testing.assert_allclose(
+        probabilities(other, pictures), probabilities(model, pictures), atol=1e-3
+    )
+    assert [(p.label, p.unfamiliar) for p in other.predict(pictures)] == [
+        (p.label, p.unfamiliar) for p in model.predict(pictures)
+    ]
 
 
 @needs_onnx
@@ -58,28 +67,47 @@ def test_every_kind_of_model_reloads_and_exports(photos, odd_photos, kind):
     loaded = paddlecls.load(model.path)
     assert_same_answers(model, loaded, odd_photos)
     for form in ("paddle", "onnx"):
-        assert_same_answers(model, paddlecls.load(paddlecls.export(loaded, f"导出 {form}", form)), odd_photos)
+        assert_same_answers(
+            model, paddlecls.load(paddlecls.export(loaded, f"导出 {form}", form)), odd_photos
+        )
 
 
 @needs_onnx
 def test_the_manuals_onnx_example_agrees_with_the_default_model(cli, default_model, odd_photos):
-    assert cli("export", "-m", default_model.path, "--format", "onnx", "--out", "shipped").status == 0
-    example = re.search(r"```python\n(import json.*?)```", (ROOT / "docs/deploying.md").read_text("utf-8"), re.DOTALL)[1]
+    assert (
+        cli("export", "-m", default_model.path, "--format", "onnx", "--out", "shipped").status == 0
+    )
+    example = re.search(
+        r"```python\n(import json.*?)```",
+        (ROOT / "docs/deploying.md").read_text("utf-8"),
+        re.DOTALL,
+    )[1]
     assert len(example.strip().splitlines()) <= 10
     odd_photos[2].rename("photo.jpg")
     alone = "import sys; sys.modules.update(paddle=None, paddlecls=None)\n"
-    printed = python("-c", alone + example + "print(probabilities[0].tolist())", env=os.environ | {"PYTHONUTF8": "1"}).stdout.splitlines()
-    np.testing.assert_allclose(json.loads(printed[1]), probabilities(default_model, "photo.jpg")[0], atol=1e-3)
+    printed = python(
+        "-c",
+        alone + example + "print(probabilities[0].tolist())",
+        env=os.environ | {"PYTHONUTF8": "1"},
+    ).stdout.splitlines()
+    np.testing.assert_allclose(
+        json.loads(printed[1]), probabilities(default_model, "photo.jpg")[0], atol=1e-3
+    )
     assert printed[0].startswith(default_model.predict("photo.jpg")[0].label_names[0])
     assert paddlecls.load("shipped").card.thresholds == default_model.card.thresholds
 
 
-def test_the_paddle_export_has_paddleclass_layout_and_prints_only_json(cli, small_model, odd_photos):
+def test_the_paddle_export_has_paddleclass_layout_and_prints_only_json(
+    cli, small_model, odd_photos
+):
     paddlecls.export(small_model, "out", "paddle")
     assert sorted(os.listdir("out")) == ["inference.json", "inference.pdiparams", "inference.yml"]
     settings = yaml.safe_load(Path("out/inference.yml").read_bytes())
     assert settings["PostProcess"]["Topk"]["label_list"] == small_model.classes
-    assert cli("infer", "-m", "out", odd_photos[0], "--json").json[0]["label"] == small_model.predict(odd_photos[0])[0].label
+    assert (
+        cli("infer", "-m", "out", odd_photos[0], "--json").json[0]["label"]
+        == small_model.predict(odd_photos[0])[0].label
+    )
     assert cli("export", "-m", small_model.path, "--out", "out").refuses("already exists")
     program = Path("out/inference.json")
     program.write_bytes(program.read_bytes().replace(b'"1.softmax"', b'"1.save_combine"'))
@@ -90,7 +118,9 @@ def test_pdparams_fill_the_plain_layer(small_model):
     import paddle
 
     network = MyCNN(3, 32)
-    assert network.set_state_dict(paddle.load(str(paddlecls.export(small_model, "out", "pdparams")))) == ([], [])
+    assert network.set_state_dict(
+        paddle.load(str(paddlecls.export(small_model, "out", "pdparams")))
+    ) == ([], [])
     assert np.array_equal(network.head[1].weight, small_model.layer.network.learner.head[1].weight)
     with pytest.raises(InputError, match="weights only"):
         paddlecls.load("out")

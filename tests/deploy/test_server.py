@@ -10,10 +10,10 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
+from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import draw_animal
 from paddlecls.deploy.batching import Batcher
 from paddlecls.deploy.server import create_app
-from paddlecls.data.decoding import Picture
 from tests.helpers import HOSTILE_CLASSES, encoded, photo
 
 JPEGS = [encoded(photo(seed, (120, 60), tint=seed)) for seed in range(12)]
@@ -47,11 +47,16 @@ def test_concurrent_clients_each_get_their_own_answer(client, default_model):
 
 
 def test_several_uploads_a_bare_body_health_and_openapi(client):
-    answers = client.post("/predict", files=[("any", (f"{n}.jpg", JPEGS[n])) for n in range(3)]).json()
+    answers = client.post(
+        "/predict", files=[("any", (f"{n}.jpg", JPEGS[n])) for n in range(3)]
+    ).json()
     assert [answer["file_name"] for answer in answers] == ["0.jpg", "1.jpg", "2.jpg"]
     assert client.post("/predict", content=JPEGS[1]).json()[0]["label"] == answers[1]["label"]
     assert client.get("/health").json()["classes"] == sorted(HOSTILE_CLASSES)
-    assert "multipart/form-data" in client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]["content"]
+    assert (
+        "multipart/form-data"
+        in client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]["content"]
+    )
 
 
 def test_names_and_paths_are_never_opened(client, photos):
@@ -59,7 +64,12 @@ def test_names_and_paths_are_never_opened(client, photos):
     assert client.post("/predict", json={"path": path}).status_code == 422
     assert client.post("/predict", files={"files": (path, b"")}).status_code == 422
     assert client.post("/predict", files={"files": (None, path)}).status_code == 400
-    assert client.post("/predict", content=b"junk", headers={"Content-Type": "multipart/form-data; boundary=x"}).status_code == 400
+    assert (
+        client.post(
+            "/predict", content=b"junk", headers={"Content-Type": "multipart/form-data; boundary=x"}
+        ).status_code
+        == 400
+    )
 
 
 def test_an_oversized_upload_is_refused_before_it_is_sent(address):
@@ -69,7 +79,9 @@ def test_an_oversized_upload_is_refused_before_it_is_sent(address):
     connection.close()
 
 
-@pytest.mark.parametrize(("limit", "status"), [("UPLOAD_BYTES", 413), ("WAITING_BYTES", 503), ("WAITING_REQUESTS", 503)])
+@pytest.mark.parametrize(
+    ("limit", "status"), [("UPLOAD_BYTES", 413), ("WAITING_BYTES", 503), ("WAITING_REQUESTS", 503)]
+)
 def test_limits_hold_for_uploads_of_unstated_length(small_model, monkeypatch, limit, status):
     client = TestClient(create_app(small_model))
     with monkeypatch.context() as patch:
@@ -96,12 +108,24 @@ def test_requests_that_wait_are_run_together(small_model):
 def test_the_page_shows_bars_the_mark_and_errors(page, address):
     page.goto(address)
     uploads = {"<b>usual.jpg": JPEGS[0], "odd.jpg": encoded(draw_animal("panda", 0))}
-    page.set_input_files("input", [{"name": name, "mimeType": "image/jpeg", "buffer": data} for name, data in uploads.items()])
+    page.set_input_files(
+        "input",
+        [
+            {"name": name, "mimeType": "image/jpeg", "buffer": data}
+            for name, data in uploads.items()
+        ],
+    )
     page.wait_for_function("() => document.querySelectorAll('article h2').length == 2")
-    assert page.locator("article", has_text="<b>usual.jpg").locator("h2").inner_text() == HOSTILE_CLASSES[0]
+    assert (
+        page.locator("article", has_text="<b>usual.jpg").locator("h2").inner_text()
+        == HOSTILE_CLASSES[0]
+    )
     assert page.locator("article", has_text="odd.jpg").locator(".unfamiliar").is_visible()
     assert page.locator(".bar").count() == 6
     assert page.problems == [] and all(address in url for url in page.requests)
-    dropped = page.evaluate_handle("() => { const d = new DataTransfer(); d.items.add(new File(['text'], 'notes.jpg')); return d; }")
+    dropped = page.evaluate_handle(
+        "() => { const d = new DataTransfer(); d.items.add(new File(['text'], "
+        "'notes.jpg')); return d; }"
+    )
     page.dispatch_event("label", "drop", {"dataTransfer": dropped})
     assert "not a picture" in page.locator(".error").inner_text()

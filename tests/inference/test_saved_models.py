@@ -8,11 +8,11 @@ from PIL import Image
 
 import paddlecls
 from paddlecls import InputError, catalog
+from paddlecls.arrays import read_arrays, write_arrays
 from paddlecls.config import ModelConfig
 from paddlecls.inference.engines import layer_engine
-from paddlecls.models.building import build_network
-from paddlecls.arrays import read_arrays, write_arrays
 from paddlecls.inference.explain import heat
+from paddlecls.models.building import build_network
 from tests.helpers import encoded, photo, probabilities
 
 
@@ -23,10 +23,14 @@ def rewritten(model, change):
     return "changed.safetensors"
 
 
-def test_a_model_works_alone_with_no_pretrained_weights_at_hand(default_model, new_photos, monkeypatch):
+def test_a_model_works_alone_with_no_pretrained_weights_at_hand(
+    default_model, new_photos, monkeypatch
+):
     monkeypatch.delattr("paddlecls.models.pretrained.weights_file")
     moved = paddlecls.load(shutil.copy(default_model.path, "任意.safetensors"))
-    np.testing.assert_allclose(probabilities(moved, new_photos), probabilities(default_model, new_photos), atol=1e-4)
+    np.testing.assert_allclose(
+        probabilities(moved, new_photos), probabilities(default_model, new_photos), atol=1e-4
+    )
     with pytest.raises(InputError, match="Name some pictures"):
         moved.evaluate()
 
@@ -63,16 +67,23 @@ def test_half_a_model_is_refused(small_model):
 def test_a_wide_photo_gets_the_same_answer_in_every_form_and_engine(small_model):
     wide, model = photo(3, (200, 100)), paddlecls.load(small_model.path)
     wide.save("wide.png")
-    few = probabilities(model, ["wide.png", Path("wide.png"), wide, np.asarray(wide), encoded(wide, "PNG")])
+    few = probabilities(
+        model, ["wide.png", Path("wide.png"), wide, np.asarray(wide), encoded(wide, "PNG")]
+    )
     many = probabilities(model, np.stack([wide] * 43))
     assert np.ptp(np.concatenate([few, many]), axis=0).max() < 1e-5
 
 
-@pytest.mark.parametrize("name", [*catalog.NETWORKS, *catalog.BACKBONES[:1], "mobilenet_v3", "resnet50", "vgg11"])
+@pytest.mark.parametrize(
+    "name", [*catalog.NETWORKS, *catalog.BACKBONES[:1], "mobilenet_v3", "resnet50", "vgg11"]
+)
 def test_the_compiled_graph_of_each_network_is_the_layer(name):
     size = (90, 90) if name == "scenes_cnn" else (42, 56)
     network = build_network(ModelConfig(name=name), 3, size, 0, starting_weights=False)
-    engine, x = layer_engine(network, (3, *size)), np.random.default_rng(0).random((3, 3, *size), np.float32)
+    engine, x = (
+        layer_engine(network, (3, *size)),
+        np.random.default_rng(0).random((3, 3, *size), np.float32),
+    )
     [eager] = engine(x)
     engine.expect(1000)
     np.testing.assert_allclose(engine(x)[0], eager, atol=1e-4 * np.abs(eager).max())
@@ -98,7 +109,10 @@ def test_evaluation_matches_classes_by_name(small_model, new_photos):
 def test_the_heat_lies_where_the_evidence_is():
     pixels = np.full((32, 32, 3), 60, np.uint8)
     pixels[:10, 22:, 0] = 255
-    brightest_red = lambda batch: batch[..., 0].max((1, 2)) / 256  # noqa: E731
-    model = SimpleNamespace(outputs=lambda b: SimpleNamespace(probabilities=np.stack([brightest_red(b), 1 - brightest_red(b)], 1)))
-    grid = heat(model, pixels)
+
+    def outputs(batch):
+        brightest_red = batch[..., 0].max((1, 2)) / 256
+        return SimpleNamespace(probabilities=np.stack([brightest_red, 1 - brightest_red], 1))
+
+    grid = heat(SimpleNamespace(outputs=outputs), pixels)
     assert grid[:2, 4:].min() == 1 and grid[3:].max() == 0

@@ -18,22 +18,32 @@ def calibrated(count, classes=6):
 def test_figures_agree_with_scikit_learn_over_uneven_batches():
     logits, labels = calibrated(113)
     scores, guesses = softmax(logits), logits.argmax(1)
-    batches = [Outputs(part, np.zeros(len(part), bool), part) for part in (scores[:100], scores[100:])]
-    found = Evaluation(Scored.of(list("abcdef"), [""] * 113, labels, np.arange(113), batches, {}), "m", "d", "b")
+    batches = [
+        Outputs(part, np.zeros(len(part), bool), part) for part in (scores[:100], scores[100:])
+    ]
+    found = Evaluation(
+        Scored.of(list("abcdef"), [""] * 113, labels, np.arange(113), batches, {}), "m", "d", "b"
+    )
     assert found.accuracy == metrics.accuracy_score(labels, guesses)
     assert found.loss == pytest.approx(metrics.log_loss(labels, scores))
-    assert found.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(labels, guesses))
+    assert found.balanced_accuracy == pytest.approx(
+        metrics.balanced_accuracy_score(labels, guesses)
+    )
     assert found.top_k[3].value == metrics.top_k_accuracy_score(labels, scores, k=3)
     assert np.array_equal(found.confusion_matrix, metrics.confusion_matrix(labels, guesses))
     ours = [(c.precision, c.recall.value, c.f1, c.recall.total) for c in found.by_class]
-    np.testing.assert_allclose(np.transpose(ours), metrics.precision_recall_fscore_support(labels, guesses))
+    np.testing.assert_allclose(
+        np.transpose(ours), metrics.precision_recall_fscore_support(labels, guesses)
+    )
     assert found.baseline == np.bincount(labels).max() / 113
 
 
 @pytest.mark.parametrize(("hits", "total"), [(74, 113), (0, 5), (20, 20)])
 def test_the_interval_is_wilsons(hits, total):
     found = share(np.arange(total) < hits, np.arange(total))
-    assert (found.low, found.high) == pytest.approx(tuple(binomtest(hits, total).proportion_ci(method="wilson")), abs=1e-6)
+    assert (found.low, found.high) == pytest.approx(
+        tuple(binomtest(hits, total).proportion_ci(method="wilson")), abs=1e-6
+    )
 
 
 def test_the_interval_over_groups_covers_the_truth():
@@ -50,12 +60,19 @@ def test_overconfidence_is_measured_and_undone():
     logits, labels = calibrated(5000)
     right = logits.argmax(1) == labels
     assert fit_sharpness(3 * logits, labels) == pytest.approx(1 / 3, rel=0.05)
-    assert reliability(softmax(logits).max(1), right).error < 0.03 < 0.15 < reliability(softmax(3 * logits).max(1), right).error
+    assert (
+        reliability(softmax(logits).max(1), right).error
+        < 0.03
+        < 0.15
+        < reliability(softmax(3 * logits).max(1), right).error
+    )
 
 
 def test_a_threshold_keeps_its_promise_19_times_in_20():
     chance = np.random.default_rng(0)
-    missed = np.array([recall_threshold(chance.random(200), np.arange(200), 0.9) for _ in range(400)])
+    missed = np.array(
+        [recall_threshold(chance.random(200), np.arange(200), 0.9) for _ in range(400)]
+    )
     assert np.mean(missed <= 0.1) > 0.94
     assert missed.mean() > 0.05
 

@@ -23,7 +23,9 @@ SOURCES = {
 
 @torch.no_grad()
 def outputs(source, side):
-    x = torch.tensor(np.sin(np.arange(3 * side**2) / 97).astype(np.float32).reshape(1, 3, side, side))
+    x = torch.tensor(
+        np.sin(np.arange(3 * side**2) / 97).astype(np.float32).reshape(1, 3, side, side)
+    )
     if source.startswith("facebook"):
         return transformers.AutoModel.from_pretrained(source).eval()(x).pooler_output[0]
     if source.startswith("vit"):
@@ -32,5 +34,10 @@ def outputs(source, side):
 
 
 found = {name: outputs(source, int(name.split()[1])).tolist() for name, source in SOURCES.items()}
-lines = [f'"{name}": {json.dumps([round(v, 6) for v in values[:: len(values) // 32]])}' for name, values in found.items()]
-Path(__file__).with_name("reference_outputs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+lines = [
+    f'"{name}": {json.dumps([round(v, 6) for v in values[:: len(values) // 32]])}'
+    for name, values in found.items()
+]
+Path(__file__).with_name("reference_outputs.json").write_text(
+    "{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8"
+)

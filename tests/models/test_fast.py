@@ -2,7 +2,6 @@ import tracemalloc
 from contextlib import nullcontext
 
 import numpy as np
-
 import pytest
 
 from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
@@ -65,7 +64,9 @@ def built(make):
 def test_outputs_and_gradients_are_the_plain_ones(name):
     make, shape = CASES[name]
     layer = built(make)
-    assert_alike(everything(built(make), shape, nullcontext()), everything(layer, shape, faster(layer)))
+    assert_alike(
+        everything(built(make), shape, nullcontext()), everything(layer, shape, faster(layer))
+    )
     assert "forward" not in vars(layer)
 
 
@@ -77,9 +78,14 @@ def test_fused_channel_dropout_is_a_multiplication_by_its_mask(monkeypatch):
         def forward(self, x):
             return x * paddle.to_tensor(mask[..., None])
 
-    plain, fast = (built(lambda end=end: nn.Sequential(nn.BatchNorm2D(5), nn.ReLU(), end)) for end in (Masked(), nn.Dropout2D(0.5)))
+    plain, fast = (
+        built(lambda end=end: nn.Sequential(nn.BatchNorm2D(5), nn.ReLU(), end))
+        for end in (Masked(), nn.Dropout2D(0.5))
+    )
     fast.train()
-    assert_alike(everything(plain, (4, 5, 9, 9), nullcontext()), everything(fast, (4, 5, 9, 9), faster(fast)))
+    assert_alike(
+        everything(plain, (4, 5, 9, 9), nullcontext()), everything(fast, (4, 5, 9, 9), faster(fast))
+    )
 
 
 def test_dropout_drops_its_share_and_follows_paddles_seed():
@@ -92,7 +98,9 @@ def test_dropout_drops_its_share_and_follows_paddles_seed():
         assert np.array_equal(layer(x), first) and not np.array_equal(first, second)
     first.sum().backward()
     assert np.array_equal(x.grad, first)
-    np.testing.assert_allclose([np.mean(first.numpy() == 0), first.numpy().max()], [0.25, 4 / 3], atol=0.01)
+    np.testing.assert_allclose(
+        [np.mean(first.numpy() == 0), first.numpy().max()], [0.25, 4 / 3], atol=0.01
+    )
 
 
 def test_steps_leave_no_arrays_behind():

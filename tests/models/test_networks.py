@@ -10,7 +10,11 @@ import paddle  # isort: skip
 
 
 def linears(network):
-    return [tuple(layer.weight.shape) for layer in network.sublayers() if isinstance(layer, paddle.nn.Linear)]
+    return [
+        tuple(layer.weight.shape)
+        for layer in network.sublayers()
+        if isinstance(layer, paddle.nn.Linear)
+    ]
 
 
 def size(layer):
@@ -19,15 +23,24 @@ def size(layer):
 
 def from_recipe(name, classes):
     config = load_recipe(name)
-    return build_network(config.model, classes, config.input_size, config.seed, starting_weights=False)
+    return build_network(
+        config.model, classes, config.input_size, config.seed, starting_weights=False
+    )
 
 
-@pytest.mark.parametrize(("kind", "width"), [(MyCNN, 12_000), (MultiScaleFusion, 18_272), (DenseCNN, 446_520), (AttentionCNN, 12_000)])
+@pytest.mark.parametrize(
+    ("kind", "width"),
+    [(MyCNN, 12_000), (MultiScaleFusion, 18_272), (DenseCNN, 446_520), (AttentionCNN, 12_000)],
+)
 def test_the_first_linear_layer_is_sized_at_once(kind, width):
     network = kind(num_classes=7, input_size=64)
     assert linears(network) == [(width, 64), (64, 7)]
     assert all(layer.training for layer in network.sublayers())
-    assert not any(value.numpy().any() for name, value in network.state_dict().items() if name.endswith("_mean"))
+    assert not any(
+        value.numpy().any()
+        for name, value in network.state_dict().items()
+        if name.endswith("_mean")
+    )
 
 
 @pytest.mark.parametrize("kind", [MyCNN, MultiScaleFusion, DenseCNN, AttentionCNN])
@@ -73,6 +86,8 @@ def test_the_bag_has_ten_heads_of_50_to_99_units():
     assert 50 <= min(widths) < max(widths) <= 99
 
 
-@pytest.mark.parametrize(("recipe", "bound"), [("cifar10", (6 / (27 + 288)) ** 0.5), ("dogs_cats_cnn", 27**-0.5)])
+@pytest.mark.parametrize(
+    ("recipe", "bound"), [("cifar10", (6 / (27 + 288)) ** 0.5), ("dogs_cats_cnn", 27**-0.5)]
+)
 def test_keras_and_torch_initialisers(recipe, bound):
     assert 0.95 * bound < float(from_recipe(recipe, 2).parameters()[0].abs().max()) <= bound

@@ -11,7 +11,7 @@ from paddlecls import InputError
 from paddlecls.models import pretrained_backbone
 
 import paddle  # isort: skip
-from tests.helpers import photo, python  # isort: skip
+from tests.helpers import python  # isort: skip
 
 # Written by tests/models/record_reference.py, from timm and transformers.
 REFERENCE = json.loads(Path(__file__).with_name("reference_outputs.json").read_bytes())
@@ -20,7 +20,11 @@ REFERENCE = json.loads(Path(__file__).with_name("reference_outputs.json").read_b
 @pytest.mark.parametrize("name", REFERENCE)
 def test_outputs_match_the_source(name):
     backbone, side = name.split()
-    x = np.sin(np.arange(3 * int(side) ** 2) / 97, dtype=np.float64).astype(np.float32).reshape(1, 3, int(side), -1)
+    x = (
+        np.sin(np.arange(3 * int(side) ** 2) / 97, dtype=np.float64)
+        .astype(np.float32)
+        .reshape(1, 3, int(side), -1)
+    )
     network = pretrained_backbone(backbone, x.shape[2:])
     network.eval()
     with paddle.no_grad():
@@ -28,7 +32,9 @@ def test_outputs_match_the_source(name):
     np.testing.assert_allclose(found[:: len(found) // 32], REFERENCE[name], atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "maker"), [("resnet18", "resnet18"), ("mobilenet_v3", "mobilenet_v3_large")])
+@pytest.mark.parametrize(
+    ("name", "maker"), [("resnet18", "resnet18"), ("mobilenet_v3", "mobilenet_v3_large")]
+)
 def test_a_local_pdparams_file(name, maker):
     theirs = getattr(paddle.vision.models, maker)(num_classes=0, with_pool=False)
     paddle.save(theirs.state_dict(), "own.pdparams")
@@ -51,13 +57,28 @@ def test_a_pdparams_file_cannot_run_code():
     assert not Path("sprung").exists()
 
 
-def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(cli, photos, tmp_path):
+def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
+    cli, photos, tmp_path
+):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        offline = os.environ | {"HF_HOME": str(tmp_path / "empty"), "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        offline = os.environ | {
+            "HF_HOME": str(tmp_path / "empty"),
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+        }
         refused = python("-m", "paddlecls", "train", photos, env=offline)
-        assert refused.returncode == 1 and "Traceback" not in refused.stderr and not Path("runs").exists()
-        assert all(word in refused.stderr.splitlines()[-1] for word in ("HF_ENDPOINT", "paddlecls weights"))
+        assert (
+            refused.returncode == 1
+            and "Traceback" not in refused.stderr
+            and not Path("runs").exists()
+        )
+        assert all(
+            word in refused.stderr.splitlines()[-1] for word in ("HF_ENDPOINT", "paddlecls weights")
+        )
         assert cli("weights", "carried", "resnet18").status == 0
-        found = python("-c", "from paddlecls.hub import *; print(weights_file('resnet18'))", env=offline | {"PADDLECLS_WEIGHTS": "carried"})
+        found = python(
+            "-c",
+            "from paddlecls.hub import *; print(weights_file('resnet18'))",
+            env=offline | {"PADDLECLS_WEIGHTS": "carried"},
+        )
     assert Path(found.stdout.strip()).stat().st_size > 4e7

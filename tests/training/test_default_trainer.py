@@ -20,7 +20,11 @@ def test_every_picture_trains_and_is_scored_out_of_fold(default_model):
     assert (evaluation.basis, evaluation.count) == ("out-of-fold predictions", 36)
     assert 0.9 < evaluation.accuracy < 1  # the wrong label is not learnt by heart
     assert len((run / "train.txt").read_text("utf-8").splitlines()) == 36
-    chosen = [row["features"] for row in json.loads((run / "metrics.json").read_bytes())["candidates"] if row["chosen"]]
+    chosen = [
+        row["features"]
+        for row in json.loads((run / "metrics.json").read_bytes())["candidates"]
+        if row["chosen"]
+    ]
     assert chosen == [default_model.card.description]
 
 
@@ -41,7 +45,15 @@ def test_a_threshold_is_set_only_where_it_can_be_promised(default_model):
 def test_a_picture_of_another_kind_is_unfamiliar(default_model):
     usual, odd = default_model.predict([photo(99, tint=2), draw_animal("panda", 0)])
     assert (usual.label, odd.unfamiliar) == (HOSTILE_CLASSES[2], True)
-    assert np.mean([each.unfamiliar for each in default_model.predict([photo(n, tint=n) for n in range(12)])]) < 0.3
+    assert (
+        np.mean(
+            [
+                each.unfamiliar
+                for each in default_model.predict([photo(n, tint=n) for n in range(12)])
+            ]
+        )
+        < 0.3
+    )
 
 
 @pytest.mark.usefixtures("no_report")
@@ -49,7 +61,9 @@ def test_relabelling_and_adding_computes_only_the_new_picture(tmp_path, monkeypa
     root = make_classes(tmp_path / "set", {"one": 4, "two": 4})
     first = paddlecls.train(root, overrides=SMALL)
     computed, compute = [], Features._compute
-    monkeypatch.setattr(Features, "_compute", lambda self, rows: computed.extend(rows) or compute(self, rows))
+    monkeypatch.setattr(
+        Features, "_compute", lambda self, rows: computed.extend(rows) or compute(self, rows)
+    )
     assert paddlecls.train(root, overrides=SMALL).evaluate().loss == first.evaluate().loss
     (root / "one/000.jpg").rename(root / "two/moved.jpg")
     photo(77).save(root / "one/001.jpg")
@@ -64,18 +78,27 @@ def test_pictures_that_belong_together_cannot_vouch_for_each_other(tmp_path, tie
     for number in range(48):
         scene, image, exif = number // 2, photo(number // 2), Image.Exif()
         if number % 2:
-            image = image.resize((80, 60)) if tie == "copies" else image.point(lambda level: level + 9)
+            image = (
+                image.resize((80, 60)) if tie == "copies" else image.point(lambda level: level + 9)
+            )
         if tie == "bursts":
             exif.get_ifd(0x8769)[0x9003] = f"2024:05:01 10:{scene:02}:{number % 2:02}"
         (tmp_path / "set" / str(scene % 4)).mkdir(parents=True, exist_ok=True)
-        image.save(tmp_path / "set" / str(scene % 4) / f"scene{scene}_{number}.jpg", quality=90, exif=exif)
+        image.save(
+            tmp_path / "set" / str(scene % 4) / f"scene{scene}_{number}.jpg", quality=90, exif=exif
+        )
     together = {"data.group": r"scene(\d+)"} if tie == "groups" else {}
     assert paddlecls.train("set", overrides=SMALL | together).evaluate().accuracy < 0.5
-    assert paddlecls.train("set", overrides=SMALL | {"data.keep_together": []}).evaluate().accuracy > 0.7
+    assert (
+        paddlecls.train("set", overrides=SMALL | {"data.keep_together": []}).evaluate().accuracy
+        > 0.7
+    )
 
 
 def test_two_pictures_a_class_and_a_class_of_one(tmp_path):
-    model = paddlecls.train(make_classes(tmp_path / "set", {"a": 2, "b": 2, "lone": 1}), overrides=SMALL)
+    model = paddlecls.train(
+        make_classes(tmp_path / "set", {"a": 2, "b": 2, "lone": 1}), overrides=SMALL
+    )
     evaluation = model.evaluate()
     assert (model.classes, evaluation.count) == (["a", "b", "lone"], 4)
     assert "'lone' can't be scored" in evaluation.notes[0]
@@ -105,4 +128,6 @@ def test_real_steel_is_learnt_calibrated_and_told_from_scenes():
     evaluation = model.evaluate()
     assert evaluation.accuracy > 0.975 and evaluation.calibration.error < 0.05
     assert evaluation.scored.unfamiliar.mean() <= 0.05
-    assert np.mean([each.unfamiliar for each in model.predict(SHARED / "data/scenes/test/sea")]) >= 0.9
+    assert (
+        np.mean([each.unfamiliar for each in model.predict(SHARED / "data/scenes/test/sea")]) >= 0.9
+    )

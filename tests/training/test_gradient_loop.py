@@ -16,7 +16,7 @@ from paddlecls.models import pretrained_backbone
 from paddlecls.training import checkpoints
 from paddlecls.training.loop import GradientTrainer
 from paddlecls.training.optimising import learning_rate
-from tests.helpers import QUICK, ROOT, make_classes, make_files, probabilities, python
+from tests.helpers import QUICK, ROOT, make_files, probabilities, python
 
 pytestmark = pytest.mark.usefixtures("no_report")
 EVERYTHING = {
@@ -28,7 +28,14 @@ EVERYTHING = {
     "train.balance": True,
     "train.patience": 3,
     "train.checkpoint_every": 1,
-    "augment": {"crop": 0.5, "flip": True, "policy": "rand", "erase": 0.3, "mixup": 0.2, "cutmix": 1},
+    "augment": {
+        "crop": 0.5,
+        "flip": True,
+        "policy": "rand",
+        "erase": 0.3,
+        "mixup": 0.2,
+        "cutmix": 1,
+    },
 }
 
 
@@ -60,9 +67,23 @@ def stop_at(monkeypatch, epoch):
 def test_it_learns_and_leaves_a_whole_run(small_model, new_photos):
     run = small_model.path.parent
     assert small_model.evaluate(new_photos).accuracy == 1
-    assert {"config.yaml", "train.txt", "eval.txt", "readme.json", "report.html", "checkpoint.safetensors"} <= set(os.listdir(run))
-    again, last = small_model.evaluate(run / "eval.txt"), json.loads((run / "metrics.json").read_bytes())["history"][-1]
-    assert again.loss == pytest.approx(small_model.evaluate().loss, abs=1e-4) == pytest.approx(last["eval_loss"], abs=1e-4)
+    assert {
+        "config.yaml",
+        "train.txt",
+        "eval.txt",
+        "readme.json",
+        "report.html",
+        "checkpoint.safetensors",
+    } <= set(os.listdir(run))
+    again, last = (
+        small_model.evaluate(run / "eval.txt"),
+        json.loads((run / "metrics.json").read_bytes())["history"][-1],
+    )
+    assert (
+        again.loss
+        == pytest.approx(small_model.evaluate().loss, abs=1e-4)
+        == pytest.approx(last["eval_loss"], abs=1e-4)
+    )
 
 
 def test_the_seed_decides_the_run_and_no_run_overwrites_another(photos):
@@ -75,12 +96,23 @@ def test_the_seed_decides_the_run_and_no_run_overwrites_another(photos):
 
 def test_resuming_after_kill_9_ends_with_the_same_weights(photos):
     overrides = QUICK | {"train.epochs": 12, "train.checkpoint_every": 1}
-    command = [sys.executable, ROOT / "tools/train.py", "-c", "animals", photos, *as_arguments(overrides), "--out", "killed"]
+    command = [
+        sys.executable,
+        ROOT / "tools/train.py",
+        "-c",
+        "animals",
+        photos,
+        *as_arguments(overrides),
+        "--out",
+        "killed",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
         assert any(line.startswith("Epoch  2/") for line in process.stderr)
         process.kill()
     assert not Path("killed/model.safetensors").exists()
-    assert same_weights(paddlecls.train(out="killed", resume=True).path, train(photos, overrides).path)
+    assert same_weights(
+        paddlecls.train(out="killed", resume=True).path, train(photos, overrides).path
+    )
 
 
 @pytest.mark.parametrize("epoch", [1, 3])
@@ -123,17 +155,26 @@ def test_resuming_a_changed_run_says_what_changed(photos, monkeypatch):
 
 
 def test_a_loss_that_turns_nan_stops_and_keeps_the_last_good_checkpoint(photos, monkeypatch):
-    monkeypatch.setattr("paddlecls.training.loop.learning_rate", lambda _, step, steps: 1e-3 if step < steps else 1e30)
+    monkeypatch.setattr(
+        "paddlecls.training.loop.learning_rate",
+        lambda _, step, steps: 1e-3 if step < steps else 1e30,
+    )
     with pytest.raises(InputError, match="NaN or infinite in epoch 2"):
         train(photos, out="run")
     arrays, header = read_arrays(Path("run", checkpoints.CHECKPOINT_FILE))
-    assert len(header["history"]) == 1 and all(np.isfinite(value).all() for value in arrays.values())
+    assert len(header["history"]) == 1 and all(
+        np.isfinite(value).all() for value in arrays.values()
+    )
 
 
 @pytest.mark.parametrize(("batch_size", "expected"), [(41, [42]), (100, [42]), (20, [20, 20, 2])])
 def test_no_batch_holds_one_picture(photos, monkeypatch, batch_size, expected):
     sizes, backpropagate = [], GradientTrainer._backpropagate
-    monkeypatch.setattr(GradientTrainer, "_backpropagate", lambda *given: sizes.append(len(given[2])) or backpropagate(*given))
+    monkeypatch.setattr(
+        GradientTrainer,
+        "_backpropagate",
+        lambda *given: sizes.append(len(given[2])) or backpropagate(*given),
+    )
     train(photos, {"train.batch_size": batch_size, "train.epochs": 1})
     assert sizes == expected
 
@@ -153,14 +194,22 @@ def test_test_pictures_never_choose(photos, new_photos):
 def test_early_stopping_keeps_the_best_epoch(tmp_path):
     noise = make_files(tmp_path / "set", *(f"{name}/{n}.jpg" for name in "ab" for n in range(24)))
     model = train(noise, {"train.patience": 2, "train.epochs": 40, "train.optimizer": "adam"})
-    losses = [row["eval_loss"] for row in json.loads(model.path.with_name("metrics.json").read_bytes())["history"]]
+    losses = [
+        row["eval_loss"]
+        for row in json.loads(model.path.with_name("metrics.json").read_bytes())["history"]
+    ]
     assert len(losses) == np.argmin(losses) + 3
     assert model.evaluate().loss == pytest.approx(min(losses), abs=1e-4)
 
 
 def test_frozen_stages_keep_their_weights_and_statistics(photos):
-    model = train(photos, {"model.name": "resnet18", "model.freeze": 0.6, "train.epochs": 1}, "finetune")
-    before, after = pretrained_backbone("resnet18").state_dict(), model.layer.network.learner[0][0].state_dict()
+    model = train(
+        photos, {"model.name": "resnet18", "model.freeze": 0.6, "train.epochs": 1}, "finetune"
+    )
+    before, after = (
+        pretrained_backbone("resnet18").state_dict(),
+        model.layer.network.learner[0][0].state_dict(),
+    )
     moved = {name.split(".")[1] for name in before if not np.array_equal(before[name], after[name])}
     assert moved == {"layer3", "layer4"}
 
@@ -169,17 +218,33 @@ def test_frozen_stages_keep_their_weights_and_statistics(photos):
     ("recipe", "overrides"),
     [
         ("scratch", {"model.name": "small_resnet", "augment.resize": 40, "train.epochs": 12}),
-        ("finetune", {"model.name": "dinov2_small", "data.size": 42, "augment.policy": "off", "train.epochs": 6}),
+        (
+            "finetune",
+            {
+                "model.name": "dinov2_small",
+                "data.size": 42,
+                "augment.policy": "off",
+                "train.epochs": 6,
+            },
+        ),
         ("peach", {"model.name": "mlp", "train.epochs": 6}),
     ],
 )
 def test_recipes_learn(photos, new_photos, recipe, overrides):
-    assert train(photos, overrides | ({"data.split": 0.2} if recipe == "peach" else {}), recipe).evaluate(new_photos).accuracy > 0.7
+    assert (
+        train(photos, overrides | ({"data.split": 0.2} if recipe == "peach" else {}), recipe)
+        .evaluate(new_photos)
+        .accuracy
+        > 0.7
+    )
 
 
 def test_schedules():
     def rates(**options):
-        return [learning_rate(TrainConfig(learning_rate=1, epochs=5, **options), step, 2) for step in range(10)]
+        return [
+            learning_rate(TrainConfig(learning_rate=1, epochs=5, **options), step, 2)
+            for step in range(10)
+        ]
 
     assert rates() == [1] * 10
     assert rates(schedule="step", step_epochs=2) == pytest.approx([1] * 4 + [0.1] * 4 + [0.01] * 2)
@@ -191,7 +256,13 @@ def test_schedules():
 @pytest.mark.parametrize(
     "overrides",
     [
-        {"model.name": "mlp", "data.size": 16, "train.epochs": 3, "train.batch_size": 9, "train.learning_rate": 0.01},
+        {
+            "model.name": "mlp",
+            "data.size": 16,
+            "train.epochs": 3,
+            "train.batch_size": 9,
+            "train.learning_rate": 0.01,
+        },
         {"model.name": "resnet18", "data.size": 48},
     ],
     ids=["gradient", "features"],
@@ -199,8 +270,12 @@ def test_schedules():
 def test_two_processes_give_one_processs_result(photos, new_photos, tmp_path, overrides):
     launch = ("-m", "paddle.distributed.launch", "--nproc_per_node", 2, "--host", "127.0.0.1")
     arguments = (ROOT / "tools/train.py", photos, *as_arguments(overrides), "--out", "two")
-    result = python(*launch, *arguments, env=os.environ | {"PADDLECLS_CACHE": str(tmp_path / "cache")})
+    result = python(
+        *launch, *arguments, env=os.environ | {"PADDLECLS_CACHE": str(tmp_path / "cache")}
+    )
     assert result.returncode == 0, result.stdout[-3000:]
     one, two = paddlecls.train(photos, overrides=overrides, out="one"), paddlecls.load("two")
     assert two.evaluate().scored.names == one.evaluate().scored.names
-    np.testing.assert_allclose(probabilities(two, new_photos), probabilities(one, new_photos), atol=1e-3)
+    np.testing.assert_allclose(
+        probabilities(two, new_photos), probabilities(one, new_photos), atol=1e-3
+    )

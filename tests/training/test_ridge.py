@@ -8,11 +8,16 @@ from paddlecls.training.choosing import Block, hold_contest
 from paddlecls.training.ridge import Ridge
 
 
-@pytest.mark.parametrize(("count", "width", "unit_size"), [(30, 50, 1), (30, 50, 4), (60, 8, 1), (60, 8, 3), (60, 8, 20)])
+@pytest.mark.parametrize(
+    ("count", "width", "unit_size"), [(30, 50, 1), (30, 50, 4), (60, 8, 1), (60, 8, 3), (60, 8, 20)]
+)
 def test_held_out_scores_equal_refitting_without_the_unit(count, width, unit_size, monkeypatch):
     monkeypatch.setattr("paddlecls.training.ridge._CHUNK", 16)
     chance = np.random.default_rng(0)
-    x, labels = chance.normal(1, 1, (count, width)).astype(np.float32), chance.integers(3, size=count)
+    x, labels = (
+        chance.normal(1, 1, (count, width)).astype(np.float32),
+        chance.integers(3, size=count),
+    )
     weights, units = chance.uniform(0.5, 2, count), chance.permutation(count) // unit_size
     ridge = Ridge(x.__getitem__, labels, 3, weights, units)
 
@@ -24,7 +29,10 @@ def test_held_out_scores_equal_refitting_without_the_unit(count, width, unit_siz
         np.testing.assert_allclose(ridge.held_out(rows, [2.0])[0], expected[rows], atol=2e-3)
     folds = units % 3 if unit_size < 20 else units
     for fold, scores in ridge.held_out_twice(np.arange(count), folds, 2.0):
-        expected = [refit((units != units[row]) & (folds != fold)).predict(x[[row]])[0] for row in np.flatnonzero(folds != fold)]
+        expected = [
+            refit((units != units[row]) & (folds != fold)).predict(x[[row]])[0]
+            for row in np.flatnonzero(folds != fold)
+        ]
         np.testing.assert_allclose(scores, expected, atol=5e-3)
     weight, bias = ridge.solve(2.0)
     np.testing.assert_allclose(x @ weight + bias, refit(units >= 0).predict(x), atol=1e-3)
@@ -33,9 +41,15 @@ def test_held_out_scores_equal_refitting_without_the_unit(count, width, unit_siz
 def test_choosing_among_useless_features_does_not_flatter():
     chance, rows, winners, reported = np.random.default_rng(0), np.arange(80), [], []
     labels = rows % 2
-    data = SimpleNamespace(images=SimpleNamespace(labels=labels, classes="ab"), units=rows, scorable=np.ones(2, bool))
+    data = SimpleNamespace(
+        images=SimpleNamespace(labels=labels, classes="ab"), units=rows, scorable=np.ones(2, bool)
+    )
     for _ in range(8):
-        contest = hold_contest(data, rows, [[Block(chance.normal(size=(80, 60)).astype(np.float32), rows)] for _ in range(15)])
+        contest = hold_contest(
+            data,
+            rows,
+            [[Block(chance.normal(size=(80, 60)).astype(np.float32), rows)] for _ in range(15)],
+        )
         winners.append(contest.accuracy(contest.best()))
         reported.append(np.mean(contest.out_of_fold_logits(2)[rows].argmax(1) == labels))
     assert np.mean(reported) < 0.55 < np.mean(winners)

@@ -30,13 +30,17 @@ def faster(network: nn.Layer) -> Iterator[None]:
 
 def traceable(network: nn.Layer) -> AbstractContextManager[None]:
     """Avoid nearest-neighbour resizing in a graph: Paddle Inference cannot run it with oneDNN."""
-    return _standing_in(network, {nn.Upsample.forward: partial(elementwise.upsample, in_graph=True)})
+    return _standing_in(
+        network, {nn.Upsample.forward: partial(elementwise.upsample, in_graph=True)}
+    )
 
 
 @contextmanager
 def _standing_in(network: nn.Layer, stand_ins: _StandIns) -> Iterator[None]:
     layers = network.sublayers(include_self=True)
-    changed = [each for each in layers if type(each).forward in stand_ins and "forward" not in vars(each)]
+    changed = [
+        each for each in layers if type(each).forward in stand_ins and "forward" not in vars(each)
+    ]
     for layer in changed:
         vars(layer)["forward"] = partial(stand_ins[type(layer).forward], layer)
     try:

@@ -13,7 +13,14 @@ import paddle
 from numpy.lib.stride_tricks import as_strided
 from paddle import Tensor, nn
 
-from paddlecls.models.fast.shards import CACHE_FLOATS, array, blank, each_shard, is_float_batch, tensor
+from paddlecls.models.fast.shards import (
+    CACHE_FLOATS,
+    array,
+    blank,
+    each_shard,
+    is_float_batch,
+    tensor,
+)
 
 _WIDE_ENOUGH = 500  # output positions a picture, for a product of its own to be efficient
 _COLUMNS = 2048
@@ -30,7 +37,9 @@ def conv2d(layer: nn.Conv2D, x: Tensor) -> Tensor:
     )
     if not is_usual or not is_float_batch(x) or x.shape[1] != layer.weight.shape[1]:
         return nn.Conv2D.forward(layer, x)
-    plan = _Plan(tuple(x.shape[1:]), tuple(layer.weight.shape[2:]), tuple(layer._stride), tuple(padding))
+    plan = _Plan(
+        tuple(x.shape[1:]), tuple(layer.weight.shape[2:]), tuple(layer._stride), tuple(padding)
+    )
     bias = [] if layer.bias is None else [layer.bias]
     return _Convolution.apply(plan, x, layer.weight, *bias)
 
@@ -50,7 +59,10 @@ class _Plan:
 
     @property
     def output(self) -> list[int]:
-        return [(side - k) // s + 1 for side, k, s in zip(self.padded, self.kernel, self.stride, strict=True)]
+        return [
+            (side - k) // s + 1
+            for side, k, s in zip(self.padded, self.kernel, self.stride, strict=True)
+        ]
 
     @property
     def positions(self) -> int:
@@ -68,7 +80,11 @@ class _Plan:
 
     def laid_out(self, batch: np.ndarray) -> np.ndarray:
         """View (N, C, H, W) in the shard's layout."""
-        return batch[..., None] if self.positions >= _WIDE_ENOUGH else batch.transpose(1, 2, 3, 0)[None]
+        return (
+            batch[..., None]
+            if self.positions >= _WIDE_ENOUGH
+            else batch.transpose(1, 2, 3, 0)[None]
+        )
 
     def inside(self, padded: np.ndarray) -> np.ndarray:
         (top, left), (height, width) = self.padding, self.picture[1:]
@@ -90,7 +106,9 @@ class _Plan:
         if any(self.padding):
             padded = self.blank_padded(pictures)
             self.inside(padded)[...] = pictures
-        return tensor(self.windows(np.ascontiguousarray(padded)).reshape(len(padded), self.depth, -1))
+        return tensor(
+            self.windows(np.ascontiguousarray(padded)).reshape(len(padded), self.depth, -1)
+        )
 
     def scatter(self, columns: np.ndarray, batch: np.ndarray) -> None:
         """The reverse of `columns`: add up what each input received, into `batch`."""
@@ -99,7 +117,7 @@ class _Plan:
         windows = self.windows(padded)
         columns = columns.reshape(windows.shape)
         if self.stride == (1, 1) and self.positions >= _WIDE_ENOUGH:
-            # A plane for each place in the kernel: numpy copies short rows faster than it adds them.
+            # A plane for each kernel place: numpy copies short rows faster than it adds them.
             planes = np.zeros((*self.kernel, *padded.shape), np.float32)
             strides = np.add(windows.strides, (0, 0, *planes.strides[:2], 0, 0, 0))
             as_strided(planes, windows.shape, strides)[...] = columns
@@ -150,9 +168,13 @@ class _Convolution(paddle.autograd.PyLayer):
             by_bias = np.einsum("pfn->f", flat) if len(wanted) > 2 else np.zeros(1)
             return by_filter.sum(0) if len(by_filter) > 1 else by_filter[0], by_bias
 
-        (by_filter, by_bias), *others = each_shard(differentiate, len(inputs), plan.shard_size(len(inputs)))
+        (by_filter, by_bias), *others = each_shard(
+            differentiate, len(inputs), plan.shard_size(len(inputs))
+        )
         for more_by_filter, more_by_bias in others:
             by_filter += more_by_filter
             by_bias += more_by_bias
         found = dx, tensor(by_filter.reshape(-1, plan.picture[0], *plan.kernel)), tensor(by_bias)
-        return tuple(each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False))
+        return tuple(
+            each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)
+        )

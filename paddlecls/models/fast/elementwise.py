@@ -6,7 +6,14 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls.models.fast.shards import CACHE_FLOATS, array, blank, each_shard, is_float_batch, tensor
+from paddlecls.models.fast.shards import (
+    CACHE_FLOATS,
+    array,
+    blank,
+    each_shard,
+    is_float_batch,
+    tensor,
+)
 
 
 def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
@@ -21,20 +28,30 @@ def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
 
 def dropout(layer: nn.Dropout, x: Tensor) -> Tensor:
     """Stand in for Dropout, whose own random numbers are slow."""
-    if layer.training and layer.axis is None and layer.mode == "upscale_in_train" and x.dtype == paddle.float32:
+    if (
+        layer.training
+        and layer.axis is None
+        and layer.mode == "upscale_in_train"
+        and x.dtype == paddle.float32
+    ):
         return x * tensor(kept(tuple(x.shape), layer.p))
     return nn.Dropout.forward(layer, x)
 
 
 def upsample(layer: nn.Upsample, x: Tensor, in_graph: bool = False) -> Tensor:
     """Stand in for nearest-neighbour Upsample, as products with matrices of zeros and ones."""
-    is_usual = layer.mode == "nearest" and layer.data_format in (None, "NCHW") and not layer.align_corners
+    is_usual = (
+        layer.mode == "nearest" and layer.data_format in (None, "NCHW") and not layer.align_corners
+    )
     if not (is_usual and is_float_batch(x) and isinstance(layer.size, list | tuple)):
         return nn.Upsample.forward(layer, x)
     rows, columns = map(_nearest, x.shape[2:], layer.size)
     if in_graph:  # oneDNN miscalculates those products
         return x.gather(paddle.to_tensor(columns), 3).gather(paddle.to_tensor(rows), 2)
-    down, across = (paddle.to_tensor(np.eye(old, dtype=np.float32)[new].T.copy()) for old, new in zip(x.shape[2:], (rows, columns), strict=True))
+    down, across = (
+        paddle.to_tensor(np.eye(old, dtype=np.float32)[new].T.copy())
+        for old, new in zip(x.shape[2:], (rows, columns), strict=True)
+    )
     return paddle.matmul(down, paddle.matmul(x, across), transpose_x=True)
 
 
@@ -106,4 +123,6 @@ class _AddBias(paddle.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor]:
-        return None if ctx.input_is_fixed else dy, tensor(array(dy).reshape(-1, dy.shape[-1]).sum(0))
+        return None if ctx.input_is_fixed else dy, tensor(
+            array(dy).reshape(-1, dy.shape[-1]).sum(0)
+        )

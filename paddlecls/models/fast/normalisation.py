@@ -7,7 +7,14 @@ import paddle
 from paddle import Tensor, nn
 
 from paddlecls.models.fast.elementwise import kept
-from paddlecls.models.fast.shards import CACHE_FLOATS, array, blank, each_shard, is_float_batch, tensor
+from paddlecls.models.fast.shards import (
+    CACHE_FLOATS,
+    array,
+    blank,
+    each_shard,
+    is_float_batch,
+    tensor,
+)
 
 _SMALLEST_MAP = 64  # below this numpy's loops are too short to pay
 
@@ -39,15 +46,25 @@ def _sums(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 class _Normalise(paddle.autograd.PyLayer):
     @staticmethod
     def forward(
-        ctx: Any, layer: nn.BatchNorm2D, rectify: bool, keep: np.ndarray, x: Tensor, weight: Tensor, bias: Tensor
+        ctx: Any,
+        layer: nn.BatchNorm2D,
+        rectify: bool,
+        keep: np.ndarray,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
     ) -> Tensor:
         inputs = _maps(x)
         count, size = len(inputs), CACHE_FLOATS // inputs[0].size
-        sums = np.concatenate(each_shard(lambda s: _sums(inputs[s], inputs[s]), count, size), axis=1)
+        sums = np.concatenate(
+            each_shard(lambda s: _sums(inputs[s], inputs[s]), count, size), axis=1
+        )
         mean, square = sums.sum(1, dtype=np.float64) / (count * inputs.shape[2])
         variance = np.maximum(square - mean**2, 0)
         for running, now in ((layer._mean, mean), (layer._variance, variance)):
-            array(running)[...] = layer._momentum * array(running) + (1 - layer._momentum) * now[:, 0]
+            array(running)[...] = (
+                layer._momentum * array(running) + (1 - layer._momentum) * now[:, 0]
+            )
 
         spread = np.sqrt(variance + layer._epsilon)
         gain = array(weight)[:, None] / spread
