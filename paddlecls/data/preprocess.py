@@ -34,9 +34,14 @@ class Preprocess:
         """The channels, height and width of one input."""
         return (3, *self.size)
 
+    @property
+    def decode_side(self) -> int:
+        """Never under 224, so that ordinary photos decode exactly as in any other program."""
+        return max(224, *self.size)
+
     def pixels(self, picture: Picture) -> np.ndarray:
         """Decode and resize."""
-        return self.resize(picture.decode(max(self.size)))
+        return self.resize(picture.decode(self.decode_side))
 
     def resize(self, image: Image.Image) -> np.ndarray:
         """Return RGB bytes of shape (height, width, 3)."""

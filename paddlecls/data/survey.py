@@ -53,7 +53,7 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
 
     With `cached`, a large file that an earlier run has seen is only read, not decoded.
     """
-    sides = [max(store.preprocess.size) for store in stores] or [_SIDE_WHEN_ONLY_LOOKING]
+    sides = [store.preprocess.decode_side for store in stores] or [_SIDE_WHEN_ONLY_LOOKING]
     cache = ContentCache(f"survey-1-{sides[0]}") if cached else None
     facts = np.zeros(len(images), FACTS)
     thumbnails = RowStore(len(images), (THUMBNAIL_BYTES,), np.uint8)
