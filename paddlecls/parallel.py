@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -21,6 +22,8 @@ _PADDLE_CAME_FIRST = "paddle" in sys.modules
 def cores() -> int:
     """Return how many threads to use: OMP_NUM_THREADS, or this process's share of the machine."""
     set_by_paddle = _PADDLE_CAME_FIRST and _WANTED_THREADS == "1"
+    if set_by_paddle and sys.platform == "linux":  # which remembers how the process was started
+        set_by_paddle = b"\0OMP_NUM_THREADS=" not in b"\0" + Path("/proc/self/environ").read_bytes()
     if _WANTED_THREADS.isdigit() and int(_WANTED_THREADS) > 0 and not set_by_paddle:
         return int(_WANTED_THREADS)
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -40,16 +43,15 @@ def spans(count: int, size: int) -> list[slice]:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0
 ) -> Iterator[Result]:
-    """Map on threads, in order, with only a few results waiting at any time."""
-    threads = threads or cores()
+    """Map on threads, in order, with only a few results (or `ahead`) waiting at any time."""
     waiting: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(cores())
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
+            if len(waiting) > max(ahead, 2 * cores()):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

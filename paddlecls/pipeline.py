@@ -73,7 +73,8 @@ def run_training(
         else:
             notice(
                 "No picture could be held out, so the model can't be scored. "
-                "Each class needs two pictures from different groups."
+                "Each class needs two pictures from different groups or bursts (see "
+                "data.keep_together)."
             )
     write_json(
         run.folder / "metrics.json",

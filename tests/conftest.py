@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import paddlecls
+from paddlecls import hub
 from paddlecls.cli import main
 from tests.helpers import HOSTILE_CLASSES, QUICK, ROOT, make_classes, make_files
 
@@ -25,6 +26,21 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory):
     os.environ["PADDLECLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PYTHONPATH"] = str(ROOT)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skip_without_weights():
+    """Hugging Face is blocked for many users. CI must never skip for that."""
+    download = hub._download
+
+    def download_or_skip(*arguments):
+        try:
+            return download(*arguments)
+        except paddlecls.InputError as error:
+            pytest.skip(str(error))
+
+    if not os.environ.get("CI"):
+        hub._download = download_or_skip
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import shutil
 import subprocess
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,8 +72,10 @@ def open_board(folder: Path) -> Iterator[Board]:
 
 def view_command(folder: Path) -> str:
     """Return the command that shows the log, on this machine only and with no telemetry."""
+    is_on_path = shutil.which("visualdl")  # not so in an environment that was never activated
+    program = "visualdl" if is_on_path else os.path.join(sysconfig.get_path("scripts"), "visualdl")
     words = [
-        "visualdl",
+        program,
         "--logdir",
         str(folder),
         "--host",

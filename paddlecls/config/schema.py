@@ -1,6 +1,7 @@
 """Every key of a recipe. docs/recipes.md is generated from these descriptions."""
 
 import codecs
+import contextlib
 import re
 from typing import Annotated, Any, Literal, get_origin
 
@@ -35,6 +36,20 @@ Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) 
 def key(default: Any, description: str, **rules: Any) -> Any:
     """Declare a key with its default and its line in the manual."""
     return Field(default, description=description, **rules)
+
+
+def _typed(value: Any) -> Any:
+    """Recipes are read as text, and no schema knows the types of a user's arguments."""
+    if isinstance(value, list):
+        return [_typed(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _typed(each) for key, each in value.items()}
+    for read in (
+        (int, float, {"true": True, "false": False}.__getitem__) if isinstance(value, str) else ()
+    ):
+        with contextlib.suppress(ValueError, KeyError):
+            return read(value.lower())
+    return value
 
 
 class Section(BaseModel):
@@ -86,7 +101,7 @@ class DataConfig(Section):
         None, "The input's side, or `[height, width]`. Unset, it is 224 for a backbone and else 64."
     )
     scaling: Literal["imagenet", "unit", "raw"] = key(
-        "imagenet", "Pixels are normalised as for ImageNet, scaled to 0–1, or left at 0–255."
+        "imagenet", "`imagenet` normalisation, `unit` (0–1) or `raw` (0–255)."
     )
 
     @field_validator("size", mode="before")
@@ -132,7 +147,9 @@ class ModelConfig(Section):
         + ", ".join(f"`{name}`" for name in catalog.BACKBONES)
         + ". Your own Layer: `nets.py:MyNet` or `package.module:MyNet`.",
     )
-    args: dict[str, Any] = key({}, "Further arguments for your own Layer.")
+    args: Annotated[dict[str, Any], BeforeValidator(_typed)] = key(
+        {}, "Further arguments for your own Layer."
+    )
     pretrained: bool = key(True, "Whether a backbone starts from its published weights.")
     weights: str | None = key(
         None, "A local `.safetensors` or `.pdparams` file to start from instead."
@@ -147,7 +164,9 @@ class ModelConfig(Section):
     dropout: Annotated[tuple[Annotated[float, Field(ge=0, lt=1)], ...], Listed] = key(
         (), "The dropout after each hidden layer."
     )
-    activation: Literal["relu", "linear"] = key("relu", "What follows each hidden layer.")
+    activation: Literal["relu", "linear"] = key(
+        "relu", "What follows each hidden layer: `relu` or `linear`."
+    )
     bag: int = key(
         1,
         "How many members to train, each on its own draw of the pictures. "
@@ -157,11 +176,11 @@ class ModelConfig(Section):
     )
     bag_share: Fraction = key(0.8, "The size of each draw, which is with replacement.", gt=0)
     colour: Literal["rgb", "bgr", "grey"] = key(
-        "rgb", "What the network turns its RGB input into first."
+        "rgb", "What the network first turns its input into: `rgb`, `bgr` or `grey`."
     )
     init: Literal["paddle", "keras", "torch", "zero"] = key(
         "paddle",
-        "Whose initialisers new layers get. `zero` is Paddle's, with the last layer at zero.",
+        "New layers start as in `paddle`, `keras` or `torch`; `zero` clears the last one.",
     )
 
     @field_validator("name")
@@ -206,12 +225,12 @@ class TrainConfig(Section):
         "`auto` picks it unless the model has no pretrained weights.",
     )
     effort: Literal["low", "normal", "high", "max"] = key(
-        "normal", "How much arithmetic the default trainer spends."
+        "normal", "The default trainer's arithmetic: `low`, `normal`, `high` or `max`."
     )
     epochs: Count = key(50, "Passes over the training pictures.")
     batch_size: Count = key(100, "Pictures in a step, over all processes.")
     optimizer: Literal["sgd", "momentum", "adam", "adamw"] = key(
-        "sgd", "`momentum` is SGD with a momentum of 0.9."
+        "sgd", "`sgd`, `momentum` (SGD with a momentum of 0.9), `adam` or `adamw`."
     )
     learning_rate: float = key(0.001, "The rate, at its peak.", gt=0)
     backbone_rate: float = key(1.0, "A backbone learns at this multiple of the rate.", gt=0)
@@ -219,7 +238,7 @@ class TrainConfig(Section):
         0.0, "L2 decay; decoupled for `adamw`, which spares biases and norms.", ge=0
     )
     schedule: Literal["constant", "cosine", "step"] = key(
-        "constant", "How the rate falls after the warm-up."
+        "constant", "After the warm-up: `constant`, `cosine` or `step`."
     )
     warmup: Fraction = key(0.0, "The share of the steps over which the rate rises from nothing.")
     step_epochs: float = key(
@@ -261,7 +280,7 @@ class AugmentConfig(Section):
     )
     flip: bool = key(False, "Mirror half of the pictures.")
     policy: Literal["off", "trivial", "rand"] = key(
-        "off", "TrivialAugment, or RandAugment with two operations."
+        "off", "`trivial` is TrivialAugment; `rand` is RandAugment with two operations."
     )
     erase: Fraction = key(0.0, "The chance that a random rectangle is erased.")
     mixup: float = key(0.0, "Mixup's alpha. 0 is off.", ge=0)

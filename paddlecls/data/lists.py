@@ -94,7 +94,7 @@ def _class_names(shelf: Shelf, lists: Mapping[str, Part]) -> tuple[str, dict[str
     """Return the file that names the classes, and the name of each label in order."""
     if "readme.json" in shelf.top_files:
         try:
-            details = json.loads(shelf.text("readme.json"))["class_detail"]
+            details = json.loads(shelf.text("readme.json", "utf-8"))["class_detail"]
             pairs = sorted(
                 (int(entry["class_label"]), str(entry["class_name"])) for entry in details
             )

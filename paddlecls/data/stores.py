@@ -16,7 +16,7 @@ from paddlecls.errors import InputError
 from paddlecls.files import cache_folder
 from paddlecls.parallel import ordered_map
 
-MEMORY_BYTES = 512 << 20
+MEMORY_BYTES = 256 << 20
 
 
 class RowStore:

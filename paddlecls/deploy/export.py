@@ -49,7 +49,8 @@ def export_model(model: Classifier, kind: str, out: Path) -> Path:
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         folder = Path(scratch, "export").absolute()
         folder.mkdir()
-        _verify(model, _WRITERS[kind](model, folder), _trial_pictures(model, Path(scratch)))
+        if exported := _WRITERS[kind](model, folder):
+            _verify(model, exported, _trial_pictures(model, Path(scratch)))
         out.mkdir(exist_ok=True)
         for file in sorted(folder.iterdir()):
             file.rename(out / file.name)
@@ -124,7 +125,7 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
     return load_model(folder / ONNX_FILE)
 
 
-def _write_pdparams(model: Classifier, folder: Path) -> Classifier:
+def _write_pdparams(model: Classifier, folder: Path) -> None:
     """Write the network's weights under the names that its own Layer gives them."""
     if model.path.suffix != ".safetensors":
         raise InputError(f"{model.path} is an export. Weights come from the run's {MODEL_FILE}.")
@@ -141,10 +142,10 @@ def _write_pdparams(model: Classifier, folder: Path) -> Classifier:
         raise InputError(
             "The weights did not read back as they were written, so nothing was exported."
         )
-    return load_model(model.path, "cpu")
+    notice(f"Checked that all {len(weights)} arrays read back exactly.")
 
 
-_WRITERS: dict[str, Callable[[Classifier, Path], Classifier]] = {
+_WRITERS: dict[str, Callable[[Classifier, Path], Classifier | None]] = {
     "paddle": _write_paddle,
     "onnx": _write_onnx,
     "pdparams": _write_pdparams,

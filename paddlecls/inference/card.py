@@ -11,6 +11,9 @@ from paddlecls.data.preprocess import Preprocess
 from paddlecls.errors import InputError
 
 FORMAT_VERSION = 1
+CHOSE_THE_EPOCH = (
+    "Pictures scored here also chose which epoch to keep, so the figures are a little high."
+)
 
 
 class Card(BaseModel):
@@ -26,6 +29,7 @@ class Card(BaseModel):
     unfamiliar_below: float
     thresholds: dict[str, float] = {}
     trained_digests: str = ""  # the first 8 bytes of each training file's SHA-256, in base 64
+    choosing_digests: str = ""  # the same for the files that chose the epoch to keep
 
     @classmethod
     def read(cls, stored: Any, origin: object) -> "Card":
@@ -57,15 +61,14 @@ class Card(BaseModel):
         """The thresholds, by class number."""
         return {self.classes.index(name): value for name, value in self.thresholds.items()}
 
-    def were_trained_on(self, digests: np.ndarray) -> np.ndarray:
-        """Tell which of a survey's digests belong to training files."""
-        return np.isin(
-            _shortened(digests), np.frombuffer(base64.b64decode(self.trained_digests), "<u8")
-        )
+
+def among(digests: np.ndarray, packed: str) -> np.ndarray:
+    """Tell which of a survey's digests are in a card's text."""
+    return np.isin(_shortened(digests), np.frombuffer(base64.b64decode(packed), "<u8"))
 
 
 def pack_digests(digests: np.ndarray) -> str:
-    """Return the text for `Card.trained_digests`."""
+    """Return digests as a card keeps them."""
     return base64.b64encode(np.unique(_shortened(digests)).tobytes()).decode()
 
 

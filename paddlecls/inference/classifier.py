@@ -1,6 +1,6 @@
 """A trained model, however it was made and whichever engine runs it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,21 +83,17 @@ class Classifier:
         """Yield each picture's result or error in order, in constant memory."""
         if top_k < 1:
             raise InputError(f"top_k is {top_k}. Ask for 1 class or more.")
-        rounds = batched(find_pictures(pictures), max(32, 2 * self.engine.batch_size))
-        for batch in rounds:
-            decoded = list(ordered_map(self._pixels_or_error, batch))
-            good = [at for at, each in enumerate(decoded) if isinstance(each, np.ndarray)]
-            answers = iter(
-                self._answer([batch[at].name for at in good], [decoded[at] for at in good], top_k)
-            )
-            yield from (
-                each if isinstance(each, PictureError) else next(answers) for each in decoded
-            )
+        size = max(32, 2 * self.engine.batch_size)
+        # The next round is decoded while the network runs, as far as the engine frees the GIL.
+        for batch in batched(ordered_map(self._decode, find_pictures(pictures), ahead=size), size):
+            good = [each for each in batch if not isinstance(each, PictureError)]
+            answers = iter(self._answer(*zip(*good, strict=True), top_k=top_k) if good else ())
+            yield from (each if isinstance(each, PictureError) else next(answers) for each in batch)
 
-    def _answer(self, names: list[str], pixels: list[Any], top_k: int) -> list[Prediction]:
+    def _answer(
+        self, names: Sequence[str], pixels: Sequence[Any], *, top_k: int
+    ) -> list[Prediction]:
         """Classify pictures that are already decoded and resized."""
-        if not names:
-            return []
         probabilities, unfamiliar, _ = self.outputs(np.stack(pixels))
         ids, scores = (each.tolist() for each in best_first(probabilities, top_k))
         decided = decide(probabilities, self.card.thresholds_by_id)
@@ -133,9 +129,9 @@ class Classifier:
             return Run.holding(self.path).evaluation()
         return evaluate_source(self, load_recipe(None, overrides).data, source, labels).evaluation
 
-    def _pixels_or_error(self, picture: Picture) -> np.ndarray | PictureError:
+    def _decode(self, picture: Picture) -> tuple[str, np.ndarray] | PictureError:
         try:
-            return self.card.preprocess.pixels(picture)
+            return picture.name, self.card.preprocess.pixels(picture)
         except PictureError as error:
             return error
 

@@ -14,6 +14,7 @@ from paddlecls.data.sources import read_source
 from paddlecls.data.splitting import units
 from paddlecls.data.stores import PixelStore
 from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.inference.card import CHOSE_THE_EPOCH, among
 from paddlecls.metrics.evaluation import Evaluation
 from paddlecls.metrics.scored import Outputs, Scored
 from paddlecls.parallel import batched
@@ -48,7 +49,7 @@ def evaluate_source(
     notes = (
         [f"{count(len(seen.unreadable), 'unreadable file')} left out."] if seen.unreadable else []
     )
-    trained = model.card.were_trained_on(seen.facts["digest"])
+    trained = among(seen.facts["digest"], model.card.trained_digests)
     if trained.all():
         basis, rows = "training pictures", np.arange(len(images))
         notes.append(
@@ -66,6 +67,8 @@ def evaluate_source(
             notes.append(
                 f"Left out {count(len(images) - len(rows), 'picture')} that trained the model."
             )
+    if among(seen.facts["digest"], model.card.choosing_digests).any():
+        notes.append(CHOSE_THE_EPOCH)
     pictures = [images.pictures[row] for row in rows]
 
     def outputs() -> Iterator[Outputs]:

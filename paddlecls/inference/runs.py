@@ -20,10 +20,11 @@ RUNS = Path("runs")
 
 def check_vacant(out: Path | None) -> None:
     """Refuse a folder that already holds anything."""
-    if (
-        out
-        and out.exists()
-        and (not out.is_dir() or any(not p.name.endswith(".partial") for p in out.iterdir()))
+    if not out or not out.exists():
+        return
+    # A run killed in its first moments leaves only these.
+    if not out.is_dir() or any(
+        p.name != RUN_MARK and p.suffix != ".partial" for p in out.iterdir()
     ):
         raise InputError(
             f"{out} already exists and nothing is ever overwritten. "

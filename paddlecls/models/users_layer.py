@@ -1,6 +1,5 @@
 """A user's own Layer, named in a recipe."""
 
-import contextlib
 import importlib
 import inspect
 import os
@@ -18,7 +17,6 @@ from paddlecls.models.layers import trial_pass
 def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, int]) -> nn.Layer:
     """Import the Layer that a recipe names. Only training does this; loading never does."""
     place, _, name = options.name.rpartition(":")
-    arguments = {key: _typed(value) for key, value in options.args.items()}
     try:
         found = runpy.run_path(place) if place.endswith(".py") else _import_from_here(place)
         accepted = inspect.signature(found[name]).parameters
@@ -27,7 +25,7 @@ def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, i
             "input_size": shape[1] if shape[1] == shape[2] else shape[1:],
         }
         layer: nn.Layer = found[name](
-            **{k: v for k, v in known.items() if k in accepted}, **arguments
+            **{k: v for k, v in known.items() if k in accepted}, **options.args
         )
         output_shape = trial_pass(layer, layer, [2, *shape]).shape
     except Exception as error:  # the user's code may raise anything
@@ -50,17 +48,3 @@ def _import_from_here(module: str) -> dict[str, Any]:
         return vars(importlib.import_module(module))
     finally:
         sys.path.remove(os.getcwd())
-
-
-def _typed(value: Any) -> Any:
-    """Recipes are read as text, and no schema knows the types of a user's arguments."""
-    if isinstance(value, list):
-        return [_typed(each) for each in value]
-    if isinstance(value, dict):
-        return {key: _typed(each) for key, each in value.items()}
-    for read in (
-        (int, float, {"true": True, "false": False}.__getitem__) if isinstance(value, str) else ()
-    ):
-        with contextlib.suppress(ValueError, KeyError):
-            return read(value.lower())
-    return value

@@ -11,7 +11,7 @@ from paddlecls.console import count
 from paddlecls.data.imageset import Part
 from paddlecls.data.splitting import spread_sample
 from paddlecls.errors import some
-from paddlecls.inference.card import Card, pack_digests
+from paddlecls.inference.card import CHOSE_THE_EPOCH, Card, pack_digests
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.storage import save_model
 from paddlecls.metrics.calibration import softmax
@@ -38,7 +38,6 @@ class Finished:
     evaluation: Evaluation | None  # none where no picture could be held out
     reported: np.ndarray  # the evaluation's rows among the run's pictures
     honest: Scored | None  # every picture with a prediction that did not learn from its label
-    honest_rows: np.ndarray
 
 
 class _Familiarity:
@@ -80,6 +79,9 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
         unfamiliar_below=familiarity.mark,
         thresholds=thresholds,
         trained_digests=pack_digests(data.digests[images.where(Part.TRAIN)]),
+        choosing_digests=pack_digests(data.digests[trained.honest])
+        if trained.stopped_early
+        else "",
     )
     scorer = Scorer(trained.network, *familiarity.references.T.shape)
     scorer.sharpness.set_value(np.array([trained.sharpness], np.float32))
@@ -88,7 +90,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
 
     rows = np.union1d(trained.honest, images.where(Part.TEST))
     if not len(rows):
-        return Finished(model, None, rows, None, rows)
+        return Finished(model, None, rows, None)
 
     def outputs() -> Iterator[Outputs]:
         for span in spans(len(rows), _CHUNK):
@@ -114,14 +116,16 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     basis = "out-of-fold predictions" if part == Part.TRAIN else f"{part.name.lower()} pictures"
     if thresholds and part != Part.TEST:
         notes.append("The thresholds were set on these same pictures, with a margin for chance.")
-    notes = trained.notes + _caveats(data, scored, rows[is_reported]) + notes
+    if trained.stopped_early and part == Part.VALIDATION:
+        notes.insert(0, CHOSE_THE_EPOCH)
+    notes = _caveats(data, scored, rows[is_reported]) + notes
     if part == Part.TEST and (validated := images.parts[rows] == Part.VALIDATION).any():
         notes.append(
             "On the validation pictures the accuracy is "
             f"{share(honest.right[validated], honest.units[validated])}."
         )
     evaluation = Evaluation(scored, model.title, images.name, basis, thresholds, notes)
-    return Finished(model, evaluation, rows[is_reported], honest, rows)
+    return Finished(model, evaluation, rows[is_reported], honest)
 
 
 def _thresholds(
@@ -152,13 +156,8 @@ def _thresholds(
 
 def _caveats(data: Prepared, scored: Scored, rows: np.ndarray) -> list[str]:
     images, notes = data.images, []
-    if unscored := [
-        name
-        for name, n in zip(
-            images.classes, np.bincount(scored.labels, minlength=len(images.classes)), strict=True
-        )
-        if not n
-    ]:
+    present = set(scored.labels.tolist())
+    if unscored := [name for label, name in enumerate(images.classes) if label not in present]:
         notes.append(
             f"{some(map(repr, unscored), 8)} can't be scored: "
             "no picture of it could be held out. Add more, from other groups."

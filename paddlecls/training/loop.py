@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,9 @@ class GradientTrainer:
                 self._backpropagate(m, order[span], chance)
                 for m, order in zip(self.network.members, orders, strict=True)
             )
-            loss, _, pictures = figures = self._share_gradients(np.asarray(figures))
+            loss, _, pictures = figures = team.share_gradients(
+                self.network.learner, np.asarray(figures)
+            )
             _check_finite(loss, epoch)
             optimizer.step()
             optimizer.clear_grad(set_to_zero=False)
@@ -130,31 +133,17 @@ class GradientTrainer:
             [loss.item(), (logits.numpy().argmax(1) == targets.numpy().argmax(1)).sum(), len(rows)]
         )
 
-    def _share_gradients(self, figures: np.ndarray) -> np.ndarray:
-        if team.size() == 1:
-            return figures
-        learning = [p for p in self.network.learner.parameters() if not p.stop_gradient]
-        own = [
-            np.zeros(p.shape, np.float32) if p.grad is None else p.grad.numpy() for p in learning
-        ]
-        figures, *gradients = team.summed([figures, *own])
-        for parameter, gradient in zip(learning, gradients, strict=True):
-            parameter.grad = paddle.to_tensor(gradient)
-        return figures
-
     def _validate(self, row: dict[str, float]) -> None:
         """Score the weights that would be saved, and remember them if they are the best so far."""
         state = self.state
-        self._share_statistics()
+        team.share_statistics([*state.learner.state_dict().items(), *state.average.weights.items()])
         state.average.swap()
         rows = self.watched if len(self.watched) else self.data.images.where(Part.TRAIN)[:1]
         picked = np.zeros(len(rows))
         right = 0
         for span in spans(len(rows), 4096):
-            logs, labels = (
-                log_softmax(team.shared_out(self._outputs, rows[span])[0]),
-                self.feed.labels[rows[span]],
-            )
+            logs = log_softmax(team.shared_out(self._outputs, rows[span])[0])
+            labels = self.feed.labels[rows[span]]
             picked[span] = logs[np.arange(len(labels)), labels]
             right += int((logs.argmax(1) == labels).sum())
         _check_finite(picked.sum(), int(row["epoch"]))
@@ -165,34 +154,13 @@ class GradientTrainer:
             state.best = weights_of(state.learner)
         state.average.swap()
 
-    def _share_statistics(self) -> None:
-        """BatchNorm's statistics drift apart between processes: give each their mean."""
-        if team.size() > 1:
-            held = (self.state.learner.state_dict(), self.state.average.weights)
-            statistics = [
-                t
-                for each in held
-                for name, t in each.items()
-                if name.endswith(("._mean", "._variance"))
-            ]
-            for tensor, total in zip(
-                statistics,
-                team.summed([t.numpy() for t in statistics]) if statistics else [],
-                strict=True,
-            ):
-                tensor.set_value(total / team.size())
-
     def _outputs(self, rows: np.ndarray) -> list[np.ndarray]:
         learner, results = self.network.learner, []
         size = max(self.config.train.batch_size, 2**19 // math.prod(self.config.input_size))
         with evaluating(learner), self._tuned():
             for span in spans(len(rows), size):
-                results.append(
-                    [
-                        each.numpy()
-                        for each in logits_and_embedding(learner, self.feed.for_scoring(rows[span]))
-                    ]
-                )
+                outputs = logits_and_embedding(learner, self.feed.for_scoring(rows[span]))
+                results.append([each.numpy() for each in outputs])
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     def _is_done(self) -> bool:
@@ -206,16 +174,11 @@ class GradientTrainer:
         return faster(self.network) if self.config.train.fast_ops else nullcontext()
 
     def _finish(self) -> Trained:
-        state, model, notes = self.state, self.config.model, []
+        state, model = self.state, self.config.model
         state.average.swap()
         if self.patience:
             fill(state.learner, state.best, "The best epoch")
             notice(f"Keeping epoch {state.best_epoch} of {count(len(state.history), 'epoch')}.")
-            if self.data.images.last_part() == Part.VALIDATION:
-                notes.append(
-                    "These pictures also chose which epoch to keep, "
-                    "so the figures are a little high."
-                )
         sharpness = 1.0
         if self.config.train.calibrate and len(self.validation):
             rows = np.random.default_rng(0).permutation(self.validation)[:_MOST_TO_CALIBRATE_ON]
@@ -233,7 +196,7 @@ class GradientTrainer:
             sharpness,
             honest=self.validation,
             history=state.history,
-            notes=notes,
+            stopped_early=bool(self.patience),
         )
 
 
@@ -253,4 +216,5 @@ def _epoch_line(row: dict[str, float], epochs: int, seconds: float) -> str:
     )
     if "eval_loss" in row:
         line += f"  |  held out: loss {row['eval_loss']:.4f}  accuracy {row['eval_accuracy']:6.1%}"
-    return f"{line}  ({seconds:.1f} s)"
+    left = timedelta(seconds=round(seconds * (epochs - row["epoch"])))
+    return f"{line}  ({seconds:.1f} s, {left} left)"

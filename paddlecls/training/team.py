@@ -3,8 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from paddle import Tensor, nn
 
 
 def size() -> int:
@@ -58,3 +62,25 @@ def shared_out(
     for whole, own in zip(spread, results, strict=True):
         own_share(whole)[...] = own
     return summed(spread)
+
+
+def share_gradients(layer: "nn.Layer", figures: np.ndarray) -> np.ndarray:
+    """Give every process the sum of all gradients, and return the sum of a step's `figures`."""
+    if size() == 1:
+        return figures
+    import paddle
+
+    learning = [p for p in layer.parameters() if not p.stop_gradient]
+    own = [np.zeros(p.shape, np.float32) if p.grad is None else p.grad.numpy() for p in learning]
+    figures, *gradients = summed([figures, *own])
+    for parameter, gradient in zip(learning, gradients, strict=True):
+        parameter.grad = paddle.to_tensor(gradient)
+    return figures
+
+
+def share_statistics(state: "Sequence[tuple[str, Tensor]]") -> None:
+    """BatchNorm's statistics drift apart between processes: give each their mean."""
+    statistics = [tensor for name, tensor in state if name.endswith(("._mean", "._variance"))]
+    if size() > 1 and statistics:
+        for tensor, total in zip(statistics, summed([t.numpy() for t in statistics]), strict=True):
+            tensor.set_value(total / size())

@@ -27,4 +27,4 @@ class Trained:
     candidates: list[dict[str, Any]] = field(
         default_factory=list
     )  # what the default trainer compared
-    notes: list[str] = field(default_factory=list)
+    stopped_early: bool = False  # whether the validation pictures chose the epoch

@@ -2,7 +2,6 @@ import contextlib
 import shlex
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -96,7 +95,7 @@ def test_the_printed_command_serves_the_curves(small_model):
         port = free.getsockname()[1]
     program, *arguments = shlex.split(view_command(small_model.path.with_name("visualdl")))
     assert "--disable-telemetry" in arguments
-    command = [Path(sys.executable).with_name(program), *arguments, "--port", str(port)]
+    command = [program, *arguments, "--port", str(port)]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         client = httpx.Client(

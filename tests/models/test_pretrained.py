@@ -60,6 +60,7 @@ def test_a_pdparams_file_cannot_run_code():
 def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
     cli, photos, tmp_path
 ):
+    assert cli("weights", "carried", "resnet18").status == 0
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         offline = os.environ | {
@@ -75,7 +76,6 @@ def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
         assert all(
             word in refused.stderr.splitlines()[-1] for word in ("HF_ENDPOINT", "paddlecls weights")
         )
-        assert cli("weights", "carried", "resnet18").status == 0
         found = python(
             "-c",
             "from paddlecls.hub import *; print(weights_file('resnet18'))",

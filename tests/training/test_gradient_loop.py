@@ -125,6 +125,7 @@ def test_resuming_restores_everything_that_a_strong_recipe_keeps(photos, monkeyp
     assert resumed.path.parent.name == "animals-2"
     assert same_weights(unbroken.path, resumed.path)
     assert "also chose which epoch" in resumed.evaluate().notes[0]
+    assert "also chose which epoch" in resumed.evaluate(resumed.path.with_name("eval.txt")).notes[0]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(photos, monkeypatch):

@@ -16,9 +16,22 @@ Result = TypeVar("Result")
 CACHE_FLOATS = 300_000  # about what stays in one core's own cache
 
 
+class _Memory:
+    """Keeps a tensor alive while numpy uses it. Older numpy's from_dlpack would be read-only."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "shape": tuple(tensor.shape),
+            "typestr": {paddle.float32: "=f4", paddle.int32: "=i4"}[tensor.dtype],
+        }
+
+
 def array(tensor: Tensor) -> np.ndarray:
     """View a tensor as an array."""
-    return np.from_dlpack(tensor.detach().contiguous())
+    return np.asarray(_Memory(tensor.detach().contiguous()))
 
 
 def tensor(values: np.ndarray) -> Tensor:
