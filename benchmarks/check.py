@@ -12,7 +12,10 @@ arguments = parser(__doc__)
 arguments.add_argument(
     "--sets", type=Path, nargs="*", default=[], help="folders in which to plant copies"
 )
-arguments.add_argument("--speed", type=Path, help="a folder with 100,000 pictures or more under it")
+arguments.add_argument(
+    "--speed", type=Path, nargs="*", default=[], help="sets on which to time both"
+)
+arguments.add_argument("--limit", type=float, default=3600, help="seconds to wait for cleanvision")
 options = arguments.parse_args()
 chance = random.Random(7)
 
@@ -74,16 +77,14 @@ for data in options.sets:
 
 if options.speed:
     header("files", "ours", "cleanvision")
-    paths = pictures_in(options.speed)
-    for count in (10_000, 100_000):
-        with scratch() as folder:
-            for number, path in enumerate(chance.sample(paths, count)):
-                (place := folder / "files" / str(number % 10)).mkdir(parents=True, exist_ok=True)
-                (place / f"{number}{path.suffix}").write_bytes(path.read_bytes())
-            ours = timed(*PADDLECLS, "check", folder / "files")
-            peer = timed(options.peers, PEERS / "cleanvision_check.py", folder / "files")
-        row(
-            f"{count:,}",
-            f"{ours.seconds:.1f} s, {ours.gigabytes:.2f} GB",
-            f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}×)",
-        )
+for source in options.speed:
+    files = len(pictures_in(source))
+    timed(*PADDLECLS, "check", source)  # so that both find the files in memory
+    ours = timed(*PADDLECLS, "check", source)
+    peer = timed(options.peers, PEERS / "cleanvision_check.py", source, limit=options.limit)
+    bound = "stopped after " if peer.seconds >= options.limit else ""
+    row(
+        f"{files:,}",
+        f"{ours.seconds:.1f} s, {ours.gigabytes:.2f} GB",
+        f"{bound}{peer.seconds:.0f} s ({peer.seconds / ours.seconds:.1f}×)",
+    )

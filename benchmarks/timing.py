@@ -3,9 +3,11 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,16 +31,26 @@ class Timed(NamedTuple):
         return json.loads(self.output.splitlines()[-1])
 
 
-def timed(*command: object) -> Timed:
-    """Run a command from start to exit."""
+def timed(*command: object, limit: float = 1e6) -> Timed:
+    """Run a command from start to exit, or for `limit` seconds."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, start_new_session=True
+        )
+        stop = threading.Timer(limit, os.killpg, (process.pid, signal.SIGKILL))
+        stop.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        except KeyboardInterrupt:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+        finally:
+            stop.cancel()
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
-        if status:
+        if status and seconds < limit:
             sys.exit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
         return Timed(
             seconds,
