@@ -13,7 +13,7 @@ from paddlecls.data.copies import find_copies
 from paddlecls.data.imageset import part_named
 from paddlecls.data.memory import IN_MEMORY
 from paddlecls.data.sources import read_source
-from paddlecls.data.survey import survey
+from paddlecls.data.survey import name_unreadable, survey
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.storage import load_model
 
@@ -60,6 +60,8 @@ def check(source: Any, labels: Any = None, *, overrides: Overrides = ()) -> Audi
     images = read_source(load_recipe(None, overrides).data, source, labels, may_download=False)
     notice(images.describe())
     seen = survey(images)
+    if not len(seen.images):
+        name_unreadable(seen.unreadable, 0)
     return audit(seen, find_copies(seen.facts, seen.thumbnails))
 
 

@@ -93,7 +93,7 @@ def audit(seen: Survey, copies: np.ndarray) -> Audit:
     sides = {part.name.lower(): images.counts(part) for part in Part if len(images.where(part))}
     totals = np.bincount(images.labels)
     by_area = facts[np.argsort(facts["width"].astype(int) * facts["height"])]
-    ranks = {"smallest": 0, "median": len(facts) // 2, "largest": -1} if len(facts) else {}
+    ranks = {"smallest": 0, "median": len(facts) // 2, "largest": -1}
     return Audit(
         source=images.name,
         understood_as=images.form,
@@ -106,7 +106,7 @@ def audit(seen: Survey, copies: np.ndarray) -> Audit:
             rank: [int(by_area[at]["width"]), int(by_area[at]["height"])]
             for rank, at in ranks.items()
         },
-        imbalance=float(totals.max() / totals[totals > 0].min()) if len(images) else 1.0,
+        imbalance=float(totals.max() / totals[totals > 0].min()),
         bursts=len(sets(bursts, copies)),
         unreadable=[{"file": error.name, "reason": error.reason} for error in seen.unreadable],
         duplicates=sets(exact),

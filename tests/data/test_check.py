@@ -39,6 +39,13 @@ def test_each_kind_of_flaw_is_found_and_nothing_changes(cli, flawed, tmp_path):
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 
+def test_a_set_with_nothing_readable_is_refused(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.jpg").touch()
+    assert cli("check", tmp_path).refuses("None of the pictures")
+
+
 def test_check_does_not_import_paddle(flawed):
     assert (
         python(
