@@ -1,7 +1,7 @@
 """Named arrays with a JSON header in one safetensors file: models, checkpoints, predictions."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,11 @@ from paddlecls.files import atomically
 
 Weights = dict[str, np.ndarray]
 _HEADER_KEY = "paddlecls"
+
+
+def concatenated(batches: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Join batches of several outputs each into one array an output."""
+    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
 def prefixed(prefix: str, weights: Mapping[str, np.ndarray]) -> Weights:

@@ -25,7 +25,7 @@ _MALLOC_SETTINGS = {
 @cache
 def start_paddle() -> None:
     """Import Paddle quietly, tuned for this CPU. Safe to call after Paddle was imported."""
-    check_wheels(_installed_wheels())
+    check_wheels(installed_versions(_WHEELS))
     os.environ.setdefault("GLOG_minloglevel", "2")
     os.environ.setdefault("KMP_BLOCKTIME", "1")  # idle math threads would spin for 200 ms
     if mkl_code := mkl_cpu_type(_cpu_description()):
@@ -105,10 +105,9 @@ def mkl_cpu_type(cpuinfo: str) -> str | None:
     return "5" if {"avx2", "fma", "bmi2"} <= words else None
 
 
-def _installed_wheels() -> dict[str, str]:
-    return {
-        wheel: found.version for wheel in _WHEELS for found in metadata.distributions(name=wheel)
-    }
+def installed_versions(names: tuple[str, ...]) -> dict[str, str]:
+    """Return the version of each of these distributions that is installed."""
+    return {name: found.version for name in names for found in metadata.distributions(name=name)}
 
 
 def _cpu_description() -> str:

@@ -83,7 +83,7 @@ def next_steps(findings: Findings) -> list[str]:
                 f"Fewer than {_FEW_PICTURES} training photos stand for {some(few, 4)}. "
                 "More would make them safer."
             )
-    wrong = [cell for cell in evaluation.confusions if cell[0] != cell[1]]
+    wrong = evaluation.mix_ups
     if wrong and wrong[0][2] >= 3:
         label, guess, times = wrong[0]
         steps.append(

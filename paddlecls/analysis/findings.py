@@ -54,7 +54,7 @@ class Findings:
     def matrix_classes(self) -> list[int]:
         """Every class, or if there are many, those most often confused."""
         everyone = range(len(self.model.classes))
-        confused = [label for a, b, _ in self.evaluation.confusions if a != b for label in (a, b)]
+        confused = [label for a, b, _ in self.evaluation.mix_ups for label in (a, b)]
         return sorted(list(dict.fromkeys([*confused, *everyone]))[:MOST_IN_MATRIX])
 
     @cached_property

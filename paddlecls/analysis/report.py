@@ -4,7 +4,6 @@ import base64
 import io
 import platform
 from datetime import date
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from paddlecls.analysis import advice, charts, galleries
 from paddlecls.analysis.findings import MOST_LISTED, Findings
 from paddlecls.config import dump_recipe
 from paddlecls.files import spreadsheet, write_text
+from paddlecls.runtime import installed_versions
 
 _PICTURES_IN_ALL_CELLS = 300
 _MOST_IN_A_CELL = 8
@@ -49,20 +49,14 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         steps=advice.next_steps(findings),
         plots=plots,
         cells=cells,
-        open_cell=next(
-            (c[:2] for c in findings.evaluation.confusions if c[0] != c[1]), next(iter(cells), None)
-        ),
+        open_cell=next((c[:2] for c in findings.evaluation.mix_ups), next(iter(cells), None)),
         class_rows=weakest_first[:_MOST_CLASS_ROWS],
         mistakes=findings.shown(scored, scored.mistakes()[:MOST_LISTED]),
         suspects=findings.shown(findings.honest, findings.honest.suspects()[:MOST_LISTED]),
         samples=findings.samples(25),
         recipe=dump_recipe(findings.config) if findings.config else None,
         versions={"paddlecls": __version__, "Python": platform.python_version()}
-        | {
-            name: found.version
-            for name in _LIBRARIES
-            for found in metadata.distributions(name=name)
-        },
+        | installed_versions(_LIBRARIES),
         today=date.today().isoformat(),
     )
     write_text(folder / "report.html", page.encode("utf-8", "replace").decode())

@@ -89,7 +89,7 @@ def _show_confusions(evaluation: Evaluation) -> None:
             for at, (name, row) in enumerate(zip(names, evaluation.confusion_matrix, strict=True))
         ]
         table([("true \\ predicted", *range(1, len(names) + 1)), *rows])
-    elif wrong := [(names[a], names[b], n) for a, b, n in evaluation.confusions if a != b][:10]:
+    elif wrong := [(names[a], names[b], n) for a, b, n in evaluation.mix_ups[:10]]:
         table([("true", "taken for", "times"), *wrong], text_columns=2)
     say()
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from paddlecls.arrays import concatenated
 from paddlecls.errors import InputError
 from paddlecls.inference.graphs import Predictor, traced
 from paddlecls.parallel import cores, spans
@@ -46,7 +47,7 @@ class Engine:
         with self._lock:
             self._pictures_so_far += len(inputs)
             results = [self._run(inputs[span]) for span in spans(len(inputs), self.batch_size)]
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        return concatenated(results)
 
     def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         if not self._compiled:
@@ -57,10 +58,7 @@ class Engine:
         size = min(each for each in sizes if each >= len(batch))
         if len(batch) <= 0.75 * size <= 12:
             first = max(each for each in sizes if each < size)
-            return [
-                np.concatenate(parts)
-                for parts in zip(self._run(batch[:first]), self._run(batch[first:]), strict=True)
-            ]
+            return concatenated([self._run(batch[:first]), self._run(batch[first:])])
         padded = batch if size == len(batch) else np.resize(batch, (size, *batch.shape[1:]))
         return [output[: len(batch)] for output in self._compiled(np.ascontiguousarray(padded))]
 

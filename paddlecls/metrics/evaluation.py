@@ -185,6 +185,11 @@ class Evaluation:
         )
 
     @property
+    def mix_ups(self) -> list[tuple[int, int, int]]:
+        """The `confusions` that are mistakes."""
+        return [cell for cell in self.confusions if cell[0] != cell[1]]
+
+    @property
     def confusion_matrix(self) -> np.ndarray:
         """Counts, with a row for each label and a column for each prediction."""
         matrix = np.zeros((len(self.scored.classes),) * 2, int)
@@ -256,8 +261,7 @@ class Evaluation:
             else None,
             "confusions": [
                 {"label": classes[a], "predicted": classes[b], "count": n}
-                for a, b, n in self.confusions
-                if a != b
+                for a, b, n in self.mix_ups
             ],
         }
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlecls.arrays import read_arrays, write_arrays
+from paddlecls.arrays import concatenated, read_arrays, write_arrays
 from paddlecls.files import spreadsheet
 from paddlecls.metrics.decisions import decide
 
@@ -76,7 +76,7 @@ class Scored:
                     unfamiliar,
                 )
             )
-        return cls(classes, names, labels, units, *map(np.concatenate, zip(*columns, strict=True)))
+        return cls(classes, names, labels, units, *concatenated(columns))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -22,6 +22,7 @@ class Feed:
         self._plain = ImageListDataset(data.images, pixels=data.pixels)
         self._to_crop = ImageListDataset(data.images, pixels=data.pixels_to_crop)
         self.labels = data.images.labels
+        self._augments = bool(config.augment.changed())
         self._features = None
         if config.has_fixed_features:
             title = f"{config.model.name} ({'pooled' if config.model.pool else 'whole'} maps)"
@@ -66,7 +67,7 @@ class Feed:
         classes = len(self._plain.classes)
         targets = np.full((len(rows), classes), smoothing / classes, np.float32)
         targets[np.arange(len(rows)), self.labels[rows]] += 1 - smoothing
-        if not augment.changed():
+        if not self._augments:
             return self.for_scoring(rows), paddle.to_tensor(targets)
         preprocess = self._plain.preprocess
         pixels = change_pictures(self._to_crop.pixels(rows), preprocess.size, augment, chance)

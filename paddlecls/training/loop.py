@@ -11,6 +11,7 @@ import numpy as np
 import paddle
 
 from paddlecls import catalog
+from paddlecls.arrays import concatenated
 from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
 from paddlecls.data.imageset import Part
@@ -161,7 +162,7 @@ class GradientTrainer:
             for span in spans(len(rows), size):
                 outputs = logits_and_embedding(learner, self.feed.for_scoring(rows[span]))
                 results.append([each.numpy() for each in outputs])
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        return concatenated(results)
 
     def _is_done(self) -> bool:
         epochs = len(self.state.history)

@@ -35,15 +35,9 @@ class Prepared:
     def fingerprint(self) -> str:
         """A digest that changes with any picture, label or side of the split."""
         images = self.images
-        parts = (
-            self.digests,
-            images.labels.astype("<i8"),
-            images.parts,
-            "\0".join(images.classes).encode(errors="replace"),
-        )
-        return hashlib.sha256(
-            b"".join(bytes(each) if isinstance(each, bytes) else each.tobytes() for each in parts)
-        ).hexdigest()
+        arrays = (self.digests, images.labels.astype("<i8"), images.parts)
+        classes = "\0".join(images.classes).encode(errors="replace")
+        return hashlib.sha256(b"".join(each.tobytes() for each in arrays) + classes).hexdigest()
 
     @property
     def scorable(self) -> np.ndarray:

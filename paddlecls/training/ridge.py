@@ -65,7 +65,7 @@ class Ridge:
         alone = sizes == 1
         residuals = []
         for z, shrink in zip(whitened, shrinks, strict=True):
-            residual = targets - z[:, :-1] @ (self._projected * shrink[:, None])
+            residual = targets - self._fitted(z, shrink)
             residual[alone] /= np.maximum(1 - (z[alone] ** 2).sum(1, keepdims=True), 1e-6)
             residuals.append(residual)
         shared = np.flatnonzero(~alone)
@@ -85,7 +85,7 @@ class Ridge:
         """Yield each fold, and the other `rows`' held-out scores had that fold never been there."""
         shrink = 1 / np.sqrt(self._values + penalty)
         z, targets = self._whitened(self._rotated(rows), rows, shrink), self._targets(rows)
-        residuals = targets - z[:, :-1] @ (self._projected * shrink[:, None])
+        residuals = targets - self._fitted(z, shrink)
         for fold in np.unique(folds):
             gone, kept = folds == fold, folds != fold
             link = z[kept] @ z[gone].T
@@ -113,12 +113,15 @@ class Ridge:
         )
         for rows in _chunks(members):
             z = self._whitened(self._rotated(rows), rows, shrink)
-            residual = self._targets(rows) - z[:, :-1] @ (self._projected * shrink[:, None])
+            residual = self._targets(rows) - self._fitted(z, shrink)
             if len(rows) == len(members) <= len(shrink):
                 return np.asarray(z.T @ _solve_complement(z @ z.T, residual))
             gram += z.T @ z
             cross += z.T @ residual
         return _solve_complement(gram, cross)
+
+    def _fitted(self, z: np.ndarray, shrink: np.ndarray) -> np.ndarray:
+        return np.asarray(z[:, :-1] @ (self._projected * shrink[:, None]))
 
     def _whitened(self, rotated: np.ndarray, rows: np.ndarray, shrink: np.ndarray) -> np.ndarray:
         """Return Z, for which H = ZZᵀ. Its last column is the unpenalised intercept."""
