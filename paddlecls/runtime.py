@@ -78,6 +78,13 @@ def on_cpu() -> bool:
     return bool(paddle.get_device() == "cpu")
 
 
+def has_bfloat16() -> bool:
+    """Tell whether the current device is a CPU with instructions for bfloat16 products."""
+    import paddle
+
+    return on_cpu() and bool(paddle.base.core.supports_bfloat16_fast_performance())
+
+
 def check_wheels(versions: dict[str, str]) -> None:
     """Refuse an installation of Paddle that cannot work, and say how to repair it."""
     oldest = ".".join(map(str, OLDEST_PADDLE))

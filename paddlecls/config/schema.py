@@ -21,7 +21,7 @@ from paddlecls.errors import suggest
 SAMPLE_SOURCE = "sample:animals"
 NAMED_SOURCES = ("cifar10", "fashion-mnist", "fashion_mnist")
 _PROBE_KEYS: dict[str, set[str]] = {
-    "train": {"method", "effort"},
+    "train": {"method", "effort", "precision"},
     "model": {"name", "weights"},
     "augment": set(),
 }
@@ -217,7 +217,7 @@ class ModelConfig(Section):
 
 
 class TrainConfig(Section):
-    """How the network learns. The default trainer reads only `method` and `effort`."""
+    """How the network learns. The default trainer reads only the first three keys."""
 
     method: Literal["auto", "probe", "gradient"] = key(
         "auto",
@@ -226,6 +226,11 @@ class TrainConfig(Section):
     )
     effort: Literal["low", "normal", "high", "max"] = key(
         "normal", "The default trainer's arithmetic: `low`, `normal`, `high` or `max`."
+    )
+    precision: Literal["auto", "float32"] = key(
+        "auto",
+        "`auto` runs a frozen backbone over the training pictures in bfloat16, if they are "
+        "many and the CPU is made for it. All other pictures always get `float32`.",
     )
     epochs: Count = key(50, "Passes over the training pictures.")
     batch_size: Count = key(100, "Pictures in a step, over all processes.")

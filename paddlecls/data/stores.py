@@ -115,10 +115,6 @@ class ContentCache:
         self._run("PRAGMA synchronous = OFF", [()])
         self._run("CREATE TABLE IF NOT EXISTS cache (digest BLOB PRIMARY KEY, value BLOB)", [()])
 
-    def has(self, digest: bytes) -> bool:
-        """Tell whether anything is stored for a picture."""
-        return bool(self._run("SELECT digest FROM cache WHERE digest = ?", [(digest,)]))
-
     def get(self, digest: bytes) -> bytes | None:
         """Return what was stored for a picture."""
         found = self._run("SELECT value FROM cache WHERE digest = ?", [(digest,)])

@@ -36,9 +36,8 @@ class Engine:
     def expect(self, pictures: int) -> None:
         """Get ready for this many pictures."""
         with self._lock:
-            if not self._compiled and (
-                not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING
-            ):
+            pays = not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING
+            if pictures and pays and not self._compiled:
                 self._compiled = self._compile()
 
     def __call__(self, inputs: np.ndarray) -> list[np.ndarray]:
@@ -82,6 +81,16 @@ def layer_engine(layer: "nn.Layer", shape: tuple[int, ...]) -> Engine:
             return Predictor(folder)
 
     return Engine(shape, compile_graph, eager)
+
+
+def bfloat16_engine(layer: "nn.Layer", shape: tuple[int, ...]) -> Engine:
+    """Run a Layer about twice as fast, to two significant digits. See `runtime.has_bfloat16`."""
+
+    def compile_graph() -> Run:
+        with traced(layer, shape) as folder:
+            return Predictor(folder, bfloat16=True)
+
+    return Engine(shape, compile_graph)
 
 
 def open_onnx(path: Path) -> tuple[Run, dict[str, str]]:

@@ -81,7 +81,7 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
 class Predictor:
     """Paddle Inference, on all cores."""
 
-    def __init__(self, folder: Path, onednn: bool = True) -> None:
+    def __init__(self, folder: Path, onednn: bool = True, bfloat16: bool = False) -> None:
         start_paddle()
         from paddle import inference
 
@@ -89,6 +89,8 @@ class Predictor:
             options = inference.Config(str(plain / PROGRAM_FILE), str(plain / PARAMETERS_FILE))
             options.disable_gpu()
             (options.enable_mkldnn if onednn else options.disable_mkldnn)()
+            if bfloat16:
+                options.enable_mkldnn_bfloat16()
             options.disable_glog_info()
             options.set_cpu_math_library_num_threads(cores())
             self._predictor = inference.create_predictor(options)

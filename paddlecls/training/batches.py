@@ -26,7 +26,7 @@ class Feed:
         self._features = None
         if config.has_fixed_features:
             title = f"{config.model.name} ({'pooled' if config.model.pool else 'whole'} maps)"
-            self._features = frozen_features(data, network.fixed, title)
+            self._features = frozen_features(data, network.fixed, title, config.train)
         training = data.images.where(Part.TRAIN)
         size = max(1, round(config.model.bag_share * len(training)))
         draws = (

@@ -5,56 +5,72 @@ import hashlib
 import numpy as np
 from paddle import nn
 
+from paddlecls.config import TrainConfig
 from paddlecls.console import progress
+from paddlecls.data.imageset import Part
 from paddlecls.data.stores import ContentCache, RowStore
-from paddlecls.inference.engines import layer_engine
+from paddlecls.inference.engines import Engine, bfloat16_engine, layer_engine
 from paddlecls.parallel import spans
+from paddlecls.runtime import has_bfloat16
 from paddlecls.training import team
 from paddlecls.training.preparing import Prepared
 
 _VERSION = 1  # raise it when decoding or a backbone's arithmetic changes
 _ROWS_AT_ONCE = 64
+_WORTH_BFLOAT16 = 100  # training pictures
 
 
 class Features:
     """One layer's outputs, a RowStore for each, filled on request."""
 
-    def __init__(self, data: Prepared, layer: nn.Layer, title: str) -> None:
+    def __init__(self, data: Prepared, layer: nn.Layer, title: str, options: TrainConfig) -> None:
         """`title` must tell apart any two layers that have the same weights."""
-        self._data, self._title = data, title
-        self._engine = layer_engine(layer, data.pixels.preprocess.shape)
-        self._cache = ContentCache(_identity(layer, f"{title} {data.pixels.preprocess}"))
+        self._data, self._layer, self._title = data, layer, title
+        self._name = _identity(layer, f"{title} {data.pixels.preprocess}")
+        # Held-out pictures are never rounded, so that they score as they will in the saved model.
+        is_training = data.images.parts == Part.TRAIN
+        is_worth_it = options.precision == "auto" and is_training.sum() >= _WORTH_BFLOAT16
+        self._may_round = is_training & is_worth_it
+        self._extractors: dict[bool, tuple[Engine, ContentCache]] = {}
         self._is_filled = np.zeros(len(data.images), bool)
         self.blocks: list[RowStore] = []
 
     def fill(self, rows: np.ndarray) -> None:
         """Make sure that `blocks` hold these rows."""
         rows = rows[~self._is_filled[rows]]
-        # Cached rows first, so that the rest make full batches. Processes may differ in caches.
-        absent = np.array([not self._cache.has(self._digest(row)) for row in rows], np.float32)
-        is_new = team.summed([absent])[0] > 0 if len(rows) else absent > 0
-        for row in rows[~is_new]:
-            stored = self._cache.get(self._digest(row)) or b""
-            self._keep(np.array([row]), [each[None] for each in _unpacked(stored)])
-        new = rows[is_new]
-        self._engine.expect(len(new) // team.size())
-        with progress(self._title, len(new)) as advance:
-            for span in spans(len(new), max(_ROWS_AT_ONCE, self._engine.batch_size) * team.size()):
-                self._keep(new[span], team.shared_out(self._compute, new[span]))
-                advance(span.stop - span.start)
+        for may_round in np.unique(self._may_round[rows]).tolist():
+            extractor = self._extractor(may_round and has_bfloat16())
+            self._fill(rows[self._may_round[rows] == may_round], *extractor)
 
-    def _compute(self, rows: np.ndarray) -> list[np.ndarray]:
-        pixels = self._data.pixels
-        blocks = self._engine(
-            pixels.preprocess.normalise(
-                pixels.get([self._data.images.pictures[row] for row in rows])
+    def _extractor(self, rounds: bool) -> tuple[Engine, ContentCache]:
+        if rounds not in self._extractors:
+            make_engine = bfloat16_engine if rounds else layer_engine
+            self._extractors[rounds] = (
+                make_engine(self._layer, self._data.pixels.preprocess.shape),
+                ContentCache(self._name + "-bfloat16" * rounds),
             )
-        )
-        self._cache.put(
-            (self._digest(row), _packed([block[at] for block in blocks]))
-            for at, row in enumerate(rows)
-        )
-        return blocks
+        return self._extractors[rounds]
+
+    def _fill(self, rows: np.ndarray, engine: Engine, cache: ContentCache) -> None:
+        is_absent = np.ones(len(rows), np.float32)
+        for at, row in enumerate(rows):
+            if stored := cache.get(self._digest(row)):
+                self._keep(rows[at : at + 1], [each[None] for each in _unpacked(stored)])
+                is_absent[at] = 0
+        new = rows[team.summed([is_absent])[0] > 0]  # processes may differ in their caches
+
+        def compute(share: np.ndarray) -> list[np.ndarray]:
+            pixels = self._data.pixels
+            pictures = pixels.get([self._data.images.pictures[row] for row in share])
+            blocks = engine(pixels.preprocess.normalise(pictures))
+            cache.put(zip(map(self._digest, share), map(_packed, *blocks), strict=True))
+            return blocks
+
+        engine.expect(len(new) // team.size())
+        with progress(self._title, len(new)) as advance:
+            for span in spans(len(new), max(_ROWS_AT_ONCE, engine.batch_size) * team.size()):
+                self._keep(new[span], team.shared_out(compute, new[span]))
+                advance(span.stop - span.start)
 
     def _keep(self, rows: np.ndarray, blocks: list[np.ndarray]) -> None:
         if not self.blocks:
@@ -69,9 +85,9 @@ class Features:
         return bytes(self._data.digests[row])
 
 
-def frozen_features(data: Prepared, layer: nn.Layer, title: str) -> RowStore:
+def frozen_features(data: Prepared, layer: nn.Layer, title: str, options: TrainConfig) -> RowStore:
     """Return the one output of `layer` for every picture."""
-    features = Features(data, layer, title)
+    features = Features(data, layer, title, options)
     features.fill(np.arange(len(data.images)))
     return features.blocks[0]
 
@@ -84,7 +100,7 @@ def _identity(layer: nn.Layer, title: str) -> str:
     return digest.hexdigest()[:24]
 
 
-def _packed(vectors: list[np.ndarray]) -> bytes:
+def _packed(*vectors: np.ndarray) -> bytes:
     widths = np.array([len(vectors), *map(len, vectors)], np.float32)
     return np.concatenate([widths, *vectors]).astype("<f4").tobytes()
 

@@ -151,7 +151,9 @@ class ProbeTrainer:
                 file = Path(self.config.model.weights) if self.config.model.weights else None
                 backbone = pretrained_backbone(view.backbone, view.size, file)
                 self._layers[whole] = Tapped(whole, backbone, self.config.input_size)
-                self._features[whole] = Features(self.data, self._layers[whole], str(whole))
+                self._features[whole] = Features(
+                    self.data, self._layers[whole], str(whole), self.config.train
+                )
             self._features[whole].fill(rows)
             blocks += [
                 Block(self._features[whole].blocks[whole.taps.index(tap)], sample)

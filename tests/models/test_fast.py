@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
+from paddlecls.models.convnets import Vgg
 from paddlecls.models.fast import elementwise, faster, normalisation
 
 import paddle  # isort: skip
@@ -17,9 +18,21 @@ CASES = {
     "narrow convolution": (lambda: nn.Conv2D(16, 12, 4), (37, 16, 13, 13)),
     "narrow, strided": (lambda: nn.Conv2D(4, 5, (3, 2), (2, 1), (1, 0)), (5, 4, 9, 8)),
     "one by one": (lambda: nn.Conv2D(4, 5, 1), (1, 4, 30, 30)),
-    "grouped": (lambda: nn.Conv2D(4, 4, 3, groups=4, padding="SAME"), (2, 4, 9, 9)),
+    "same shape, wide": (lambda: nn.Conv2D(4, 4, (3, 5), padding=(1, 2)), (3, 4, 30, 31)),
+    "same shape, narrow": (lambda: nn.Conv2D(6, 6, 3, padding=1, groups=2), (5, 6, 7, 8)),
+    "depthwise": (lambda: nn.Conv2D(4, 4, 5, padding=2, groups=4), (2, 4, 30, 29)),
+    "grouped, strided": (lambda: nn.Conv2D(4, 6, 3, 2, 1, groups=2), (3, 4, 9, 9)),
+    "padding by name": (lambda: nn.Conv2D(4, 4, 3, groups=4, padding="SAME"), (2, 4, 9, 9)),
     "batch norm": (lambda: nn.BatchNorm2D(6), (40, 6, 60, 60)),
     "batch norm and relu": (lambda: nn.Sequential(nn.BatchNorm2D(5), nn.ReLU()), (3, 5, 9, 10)),
+    "convolution and pool": (
+        lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.MaxPool2D(2)),
+        (37, 3, 15, 12),
+    ),
+    "convolution and wider pool": (
+        lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.MaxPool2D(3)),
+        (2, 3, 15, 12),
+    ),
     "pool": (lambda: nn.MaxPool2D(2), (30, 6, 61, 60)),
     "pool of ties": (lambda: nn.Sequential(nn.Hardtanh(0, 0.1), nn.MaxPool2D(2)), (2, 3, 8, 8)),
     "overlapping pool": (lambda: nn.MaxPool2D(3, 2, 1), (2, 3, 11, 12)),
@@ -28,6 +41,7 @@ CASES = {
     "MyCNN": (lambda: MyCNN(3, 40), (6, 3, 40, 40)),
     "MultiScaleFusion": (lambda: MultiScaleFusion(3, 40), (6, 3, 40, 40)),
     "DenseCNN": (lambda: DenseCNN(3, 24), (6, 3, 24, 24)),
+    "a backbone": (lambda: Vgg(11), (2, 3, 32, 32)),
     "SmallResNet": (lambda: SmallResNet(3), (4, 3, 32, 32)),
 }
 
@@ -48,14 +62,15 @@ def assert_alike(plain, fast):
         np.testing.assert_allclose(found, expected, atol=1e-4 * max(1, np.abs(expected).max()))
 
 
-def built(make):
+def built(make, signed=True):
     paddle.seed(0)
     layer = make()
     for each in layer.sublayers(include_self=True):
         if isinstance(each, nn.Dropout | nn.Dropout2D):
             each.eval()
         if isinstance(each, nn.BatchNorm2D):
-            each.weight.set_value(paddle.randn(each.weight.shape))
+            weight = paddle.randn(each.weight.shape)
+            each.weight.set_value(weight if signed else weight.abs())
             each.bias.set_value(paddle.randn(each.bias.shape))
     return layer
 
@@ -68,6 +83,15 @@ def test_outputs_and_gradients_are_the_plain_ones(name):
         everything(built(make), shape, nullcontext()), everything(layer, shape, faster(layer))
     )
     assert "forward" not in vars(layer)
+
+
+@pytest.mark.parametrize("pool", [(2,), (3, 2, 1)])
+def test_pooling_before_a_positive_batch_norm_changes_nothing(pool):
+    def make():
+        return nn.Sequential(nn.BatchNorm2D(5), nn.ReLU(), nn.MaxPool2D(*pool))
+
+    plain, fast, shape = built(make, signed=False), built(make, signed=False), (40, 5, 61, 50)
+    assert_alike(everything(plain, shape, nullcontext()), everything(fast, shape, faster(fast)))
 
 
 def test_fused_channel_dropout_is_a_multiplication_by_its_mask(monkeypatch):

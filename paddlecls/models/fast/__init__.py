@@ -8,11 +8,11 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls.models.fast import convolution, elementwise, normalisation
+from paddlecls.models.backbone import Backbone
+from paddlecls.models.fast import convolution, elementwise, normalisation, pooling
 from paddlecls.runtime import on_cpu
 
 _StandIns = dict[Callable[..., Tensor], Callable[..., Tensor]]
-_FUSED = [nn.BatchNorm2D, nn.ReLU, nn.Dropout2D]
 
 
 @contextmanager
@@ -50,22 +50,34 @@ def _standing_in(network: nn.Layer, stand_ins: _StandIns) -> Iterator[None]:
             del vars(layer)["forward"]
 
 
+def _backbone(backbone: Backbone, x: Tensor) -> Tensor:
+    for stage in backbone.stages():
+        x = _sequential(stage, x) if type(stage) is nn.Sequential else stage(x)
+    return x
+
+
 def _sequential(sequence: nn.Sequential, x: Tensor) -> Tensor:
-    """Run the layers in turn, BatchNorm with the ReLU and channel dropout after it in one pass."""
+    """Run the layers, joining or exchanging neighbours where that gives the same for less."""
     layers = list(sequence._sub_layers.values())
     while layers:
         kinds = [type(layer) for layer in layers[:3]]
-        fused = 3 if kinds == _FUSED else 2 if kinds[:2] == _FUSED[:2] else 0
-        x = normalisation.batch_norm(layers[0], x, *layers[1:fused]) if fused else layers[0](x)
-        del layers[: fused or 1]
+        if kinds[:2] == [nn.BatchNorm2D, nn.ReLU]:
+            taken = 3 if kinds[-1] in (nn.Dropout2D, nn.MaxPool2D) else 2
+            x = normalisation.batch_norm(layers[0], x, *layers[1:taken])
+        elif kinds == [nn.Conv2D, nn.ReLU, nn.MaxPool2D] and pooling.is_plain_pool(layers[2]):
+            taken, x = 3, layers[1](convolution.conv2d(layers[0], x, layers[2]))
+        else:
+            taken, x = 1, layers[0](x)
+        del layers[:taken]
     return x
 
 
 # By the method that each replaces, so that a subclass with a forward of its own is left alone.
 _STAND_INS: _StandIns = {
     nn.Sequential.forward: _sequential,
+    Backbone.forward: _backbone,
     nn.Conv2D.forward: convolution.conv2d,
-    nn.MaxPool2D.forward: elementwise.max_pool,
+    nn.MaxPool2D.forward: pooling.max_pool,
     nn.Upsample.forward: elementwise.upsample,
     nn.Dropout.forward: elementwise.dropout,
     nn.Linear.forward: elementwise.linear,

@@ -1,4 +1,4 @@
-"""Stand-ins for pooling, resizing, dropout and a linear layer's bias."""
+"""Stand-ins for resizing, dropout and a linear layer's bias."""
 
 from typing import Any
 
@@ -6,14 +6,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls.models.fast.shards import (
-    CACHE_FLOATS,
-    array,
-    blank,
-    each_shard,
-    is_float_batch,
-    tensor,
-)
+from paddlecls.models.fast.shards import array, blank, is_float_batch, tensor
 
 
 def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
@@ -60,52 +53,6 @@ def _nearest(old: int, new: int) -> np.ndarray:
     return (np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new))).astype(int)
 
 
-def max_pool(layer: nn.MaxPool2D, x: Tensor) -> Tensor:
-    """Stand in for MaxPool2D: in shards, and remembering where each maximum was."""
-    geometry = (layer.ksize, layer.stride or layer.ksize, layer.padding)
-    is_usual = not (layer.return_mask or layer.ceil_mode) and layer.data_format == "NCHW"
-    if not (is_usual and is_float_batch(x) and all(isinstance(each, int) for each in geometry)):
-        return nn.MaxPool2D.forward(layer, x)
-    return _MaxPool.apply(geometry, x)
-
-
-class _MaxPool(paddle.autograd.PyLayer):
-    @staticmethod
-    def forward(ctx: Any, geometry: tuple[int, int, int], x: Tensor) -> Tensor:
-        inputs = array(x)
-        kernel, stride, padding = geometry
-        sides = [(side + 2 * padding - kernel) // stride + 1 for side in x.shape[2:]]
-        y, outputs = blank(*x.shape[:2], *sides)
-        places = np.empty(outputs.shape, np.int32)
-
-        def pool(shard: slice) -> None:
-            found = nn.functional.max_pool2d(tensor(inputs[shard]), *geometry, return_mask=True)
-            outputs[shard], places[shard] = map(array, found)
-
-        each_shard(pool, len(inputs), CACHE_FLOATS // inputs[0].size)
-        ctx.saved = x.shape, places, stride < kernel
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Tensor:
-        shape, places, overlaps = ctx.saved
-        gradients = array(dy)
-        dx, results = blank(*shape)
-
-        def unpool(shard: slice) -> None:
-            target = results[shard].reshape(-1)
-            starts = np.arange(0, len(target), shape[2] * shape[3])[:, None]
-            at = (places[shard].reshape(len(starts), -1) + starts).reshape(-1)
-            target.fill(0)
-            if overlaps:
-                np.add.at(target, at, gradients[shard].reshape(-1))
-            else:
-                target[at] = gradients[shard].reshape(-1)
-
-        each_shard(unpool, len(results), CACHE_FLOATS // results[0].size)
-        return dx
-
-
 def linear(layer: nn.Linear, x: Tensor) -> Tensor:
     """Stand in for Linear, whose bias has a slow gradient."""
     if layer.bias is None or layer.bias.stop_gradient or x.dtype != paddle.float32:
@@ -123,6 +70,5 @@ class _AddBias(paddle.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor]:
-        return None if ctx.input_is_fixed else dy, tensor(
-            array(dy).reshape(-1, dy.shape[-1]).sum(0)
-        )
+        d_bias = tensor(array(dy).reshape(-1, dy.shape[-1]).sum(0))
+        return None if ctx.input_is_fixed else dy, d_bias

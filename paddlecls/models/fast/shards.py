@@ -1,5 +1,6 @@
 """Sharing a tensor's memory with numpy, and working through a batch in shards on all cores."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -52,6 +53,11 @@ def blank(*shape: int) -> tuple[Tensor, np.ndarray]:
 def is_float_batch(x: Tensor) -> bool:
     """Tell whether `x` is what the stand-ins are written for."""
     return x.ndim == 4 and x.dtype == paddle.float32 and 0 not in x.shape
+
+
+def fitting(batch: Tensor) -> int:
+    """Return how many of a batch's pictures stay in a core's cache."""
+    return CACHE_FLOATS // math.prod(batch.shape[1:])
 
 
 def each_shard(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
