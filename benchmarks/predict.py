@@ -16,9 +16,8 @@ OTHER_BACKBONES = ("resnet34", "resnet50", "dinov2_small", "vgg16", "dinov2_base
 def make_inputs(photos: list[Path], folder: Path) -> dict[str, Path]:
     """Return folders of 2,000 ordinary photos, 100 of twelve megapixels, and one."""
     counts = {"2,000 photos": 2000, "100 of 12 MP": 100, "one photo": 1}
-    grain = Image.effect_noise((4000, 3000), 40).convert(
-        "RGB"
-    )  # so that the files are as large as a camera's
+    # So that the files are as large as a camera's.
+    grain = Image.effect_noise((4000, 3000), 40).convert("RGB")
     for name, count in counts.items():
         (folder / name).mkdir()
         for number, photo in enumerate(photos[:count]):

@@ -9,7 +9,7 @@ model:
   init: torch
 augment:
   resize: 75
-  crop: 0.6
+  crop: 0.8
   flip: true
 train:
   optimizer: adam

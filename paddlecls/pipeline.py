@@ -24,7 +24,7 @@ def run_training(
     """Train, and return the saved model. Of several processes, all but the first exit here."""
     run = run_to_resume(name, out, config) if resume else None
     if not run and team.is_leader():
-        check_vacant(out)
+        check_vacant(out, "Name a new folder, or add --resume to finish a run.")
     images = read()
     notice(images.describe())
     images = trainable(images, config)
@@ -73,8 +73,8 @@ def run_training(
         else:
             notice(
                 "No picture could be held out, so the model can't be scored. "
-                "Each class needs two pictures from different groups or bursts (see "
-                "data.keep_together)."
+                "Each class needs two pictures from different groups or bursts "
+                "(see data.keep_together)."
             )
     write_json(
         run.folder / "metrics.json",

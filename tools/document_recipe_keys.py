@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from paddlecls.config import Config
-from paddlecls.config.schema import Section
+from paddlecls.config.keys import Section
 
 
 def table(prefix: str, section: type[Section]) -> str:

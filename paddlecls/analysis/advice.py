@@ -87,8 +87,8 @@ def next_steps(findings: Findings) -> list[str]:
     if wrong and wrong[0][2] >= 3:
         label, guess, times = wrong[0]
         steps.append(
-            f"The commonest mistake is {classes[label]} taken for {classes[guess]} ({times:,} "
-            "times). Check that you can tell them apart yourself."
+            f"The commonest mistake is {classes[label]} taken for {classes[guess]} "
+            f"({times:,} times). Check that you can tell them apart yourself."
         )
     if evaluation.right.high - evaluation.right.low > _WIDE_INTERVAL:
         steps.append("Score it on more pictures. Four times as many would halve the interval.")

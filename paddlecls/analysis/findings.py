@@ -45,10 +45,8 @@ class Findings:
     @property
     def caption(self) -> str:
         """Two lines that name the model and the data."""
-        return (
-            f"Model: {self.evaluation.model}\nData: "
-            f"{self.evaluation.data} ({self.evaluation.basis})"
-        )
+        evaluation = self.evaluation
+        return f"Model: {evaluation.model}\nData: {evaluation.data} ({evaluation.basis})"
 
     @cached_property
     def matrix_classes(self) -> list[int]:

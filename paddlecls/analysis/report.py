@@ -16,6 +16,7 @@ from paddlecls.analysis import advice, charts, galleries
 from paddlecls.analysis.findings import MOST_LISTED, Findings
 from paddlecls.config import dump_recipe
 from paddlecls.files import spreadsheet, write_text
+from paddlecls.metrics.scored import Scored
 from paddlecls.runtime import installed_versions
 
 _PICTURES_IN_ALL_CELLS = 300
@@ -27,7 +28,8 @@ _LIBRARIES = ("paddlepaddle", "paddlepaddle-gpu", "numpy", "pillow")
 def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
     """Write report.html, suspects.csv and plots/, and return the plots by name."""
     plots = _draw_plots(folder / "plots", findings)
-    _write_suspects(folder / "suspects.csv", findings)
+    suspects = findings.honest.suspects()
+    _write_suspects(folder / "suspects.csv", findings.honest, suspects)
     scored = findings.evaluation.scored
     pages = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -52,7 +54,7 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         open_cell=next((c[:2] for c in findings.evaluation.mix_ups), next(iter(cells), None)),
         class_rows=weakest_first[:_MOST_CLASS_ROWS],
         mistakes=findings.shown(scored, scored.mistakes()[:MOST_LISTED]),
-        suspects=findings.shown(findings.honest, findings.honest.suspects()[:MOST_LISTED]),
+        suspects=findings.shown(findings.honest, suspects[:MOST_LISTED]),
         samples=findings.samples(25),
         recipe=dump_recipe(findings.config) if findings.config else None,
         versions={"paddlecls": __version__, "Python": platform.python_version()}
@@ -85,24 +87,13 @@ def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
     return {path.stem: path for path in folder.glob("*.png")}
 
 
-def _write_suspects(path: Path, findings: Findings) -> None:
-    scored = findings.honest
-    with spreadsheet(
-        path,
-        ("rank", "file_name", "label", "label_probability", "suggested", "suggested_probability"),
-    ) as write:
-        for rank, row in enumerate(scored.suspects(), 1):
-            own, best = scored.classes[scored.labels[row]], scored.classes[scored.predicted[row]]
-            write(
-                (
-                    rank,
-                    scored.names[row],
-                    own,
-                    f"{scored.label_scores[row]:.6f}",
-                    best,
-                    f"{scored.top_scores[row, 0]:.6f}",
-                )
-            )
+def _write_suspects(path: Path, scored: Scored, rows: np.ndarray) -> None:
+    columns = "rank file_name label label_probability suggested suggested_probability"
+    with spreadsheet(path, columns.split()) as write:
+        for rank, row in enumerate(rows, 1):
+            own = scored.classes[scored.labels[row]], f"{scored.label_scores[row]:.6f}"
+            best = scored.classes[scored.predicted[row]], f"{scored.top_scores[row, 0]:.6f}"
+            write((rank, scored.names[row], *own, *best))
 
 
 def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:

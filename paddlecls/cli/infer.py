@@ -1,31 +1,26 @@
 """`paddlecls infer`: a stream of pictures in, and any of several outputs out."""
 
-import json
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import tee
 from pathlib import Path
 
 import numpy as np
 
+from paddlecls.cli import outputs
 from paddlecls.cli.tables import say
 from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
 from paddlecls.data.decoding import Picture, is_picture_name
-from paddlecls.data.memory import find_pictures
+from paddlecls.data.memory import find_pictures, no_pictures
 from paddlecls.data.sources import read_source
-from paddlecls.data.trees import RUN_MARK, is_archive, walk
+from paddlecls.data.trees import is_archive, walk
 from paddlecls.deploy.sorting import copy_into_class_folder
 from paddlecls.errors import InputError, PictureError
-from paddlecls.files import numbered, spreadsheet
-from paddlecls.inference.classifier import Classifier, Prediction
+from paddlecls.files import numbered
 from paddlecls.inference.runs import Run
 from paddlecls.inference.storage import load_model
-
-Sink = Callable[[Picture, Prediction], None]
-_MOST_PLOTTED = 24
-_CSV_COLUMNS = ("file_name", "label", "probability", "unfamiliar")
 
 
 def infer(path: Path, recipe: Config, options: Namespace) -> int:
@@ -34,10 +29,7 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
     plot = options.plot or (
         options.explain and next(p for p in numbered(Path("explain.png"), True) if not p.exists())
     )
-    if plot and plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
-        raise InputError(f"--plot {plot}: name a .png, .jpg, .pdf or .svg file.")
-    _check_replaceable(options.csv, ",".join(_CSV_COLUMNS).encode())
-    _check_replaceable(plot, b"Software\0paddlecls")
+    outputs.check_files(options.csv, plot)
     truth: dict[str, str] = {}
     if paths:
         pictures, total = _outside(options.sort_into, paths, recipe.data.encoding), _count(paths)
@@ -59,11 +51,11 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
 
     done = failed = unfamiliar = 0
     with ExitStack() as stack:
-        sinks = [stack.enter_context(_json_array())] if options.json else []
+        sinks = [stack.enter_context(outputs.json_array())] if options.json else []
         if has_table:
-            sinks.append(lambda _, prediction: say(_line(prediction, truth)))
+            sinks.append(lambda _, prediction: say(outputs.line(prediction, truth)))
         if options.csv:
-            sinks.append(stack.enter_context(_csv_file(options.csv, model, top_k)))
+            sinks.append(stack.enter_context(outputs.csv_file(options.csv, model, top_k)))
         if options.sort_into:
             sinks.append(
                 lambda picture, prediction: copy_into_class_folder(
@@ -71,7 +63,9 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
                 )
             )
         if plot:
-            sinks.append(stack.enter_context(_plot(plot, model, truth, options.explain, caption)))
+            sinks.append(
+                stack.enter_context(outputs.plot_file(plot, model, truth, options.explain, caption))
+            )
         to_predict, predicted = tee(pictures)
         with progress("Predicting", total) as advance:
             for result, picture in zip(model.stream(to_predict, top_k), predicted, strict=True):
@@ -102,7 +96,7 @@ def _count(paths: list[str]) -> int | None:
             return None
         total += sum(map(is_picture_name, walk(path))) if path.is_dir() else 1
         if path.is_dir() and not total:
-            raise InputError(f"{path} holds no pictures. Give picture files, or a folder of them.")
+            raise no_pictures(path)
     return total
 
 
@@ -135,99 +129,3 @@ def _one_of_each_class(run: Run) -> tuple[list[Picture], dict[str, str]]:
         }
         pictures = [found.get(each.name, each) for each in pictures]
     return pictures, truth
-
-
-def _check_replaceable(path: Path | None, signature: bytes) -> None:
-    """Only this command's own earlier output is ever replaced: never a photo, nor a run's file."""
-    if not path:
-        return
-    if path.exists():
-        with path.open("rb") as file:
-            start = file.read(256)
-        if (start and signature not in start) or (
-            path.parent.name == "plots" and (path.parent.parent / RUN_MARK).exists()
-        ):
-            raise InputError(
-                f"{path} already exists, and is not something that infer wrote. Name a new file."
-            )
-    path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def _line(prediction: Prediction, truth: dict[str, str]) -> str:
-    others = (
-        f"{n} {s:.1%}"
-        for n, s in zip(prediction.label_names, prediction.scores, strict=True)
-        if n != prediction.label
-    )
-    parts = [
-        prediction.file_name,
-        f"{prediction.label} {prediction.probability:.1%}" + " unfamiliar" * prediction.unfamiliar,
-    ]
-    parts += [f"({rest})"] if (rest := ", ".join(others)) else []
-    return "  ".join(parts + ([f"true: {truth[prediction.file_name]}"] if truth else []))
-
-
-@contextmanager
-def _json_array() -> Iterator[Sink]:
-    before = "["
-
-    def write(_: Picture, prediction: Prediction) -> None:
-        nonlocal before
-        print(before + json.dumps(prediction.as_dict()), end="")
-        before = ",\n "
-
-    yield write
-    print("[]" if before == "[" else "]")
-
-
-@contextmanager
-def _csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
-    ranks = [f"{column}_{rank + 1}" for rank in range(top_k) for column in ("class", "score")]
-    with spreadsheet(path, [*_CSV_COLUMNS, *ranks, "model"]) as write_row:
-
-        def write(_: Picture, found: Prediction) -> None:
-            guesses = [
-                cell
-                for n, s in zip(found.label_names, found.scores, strict=True)
-                for cell in (n, f"{s:.6f}")
-            ]
-            write_row(
-                [
-                    found.file_name,
-                    found.label,
-                    f"{found.probability:.6f}",
-                    found.unfamiliar,
-                    *guesses,
-                    str(model.path),
-                ]
-            )
-
-        yield write
-
-
-@contextmanager
-def _plot(
-    path: Path, model: Classifier, truth: dict[str, str], explain: bool, caption: str
-) -> Iterator[Sink]:
-    from paddlecls.analysis.galleries import SIDE, Shown, draw_predictions, thumbnail
-    from paddlecls.inference.explain import heat_map
-
-    shown: list[Shown] = []
-
-    def keep(picture: Picture, found: Prediction) -> None:
-        if len(shown) < _MOST_PLOTTED:
-            image = heat_map(model, picture, SIDE) if explain else thumbnail(picture)
-            guesses = list(zip(found.label_names, found.scores, strict=True))
-            shown.append(
-                Shown(
-                    image,
-                    Path(picture.name).name,
-                    guesses,
-                    truth.get(picture.name),
-                    found.unfamiliar,
-                )
-            )
-
-    yield keep
-    if shown:
-        draw_predictions(path, shown, caption)

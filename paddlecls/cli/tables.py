@@ -41,8 +41,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
     classes = evaluation.by_class
     if len(classes) > _MOST_CLASSES:
         say(
-            f"The {_MOST_CLASSES // 2} weakest of {len(classes):,} classes (metrics.json has "
-            "them all):"
+            f"The {_MOST_CLASSES // 2} weakest of {len(classes):,} classes "
+            "(metrics.json has them all):"
         )
         classes = sorted(
             (c for c in classes if c.recall.total), key=lambda c: c.recall.hits / c.recall.total

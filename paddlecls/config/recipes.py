@@ -10,7 +10,8 @@ import yaml
 from pydantic import ValidationError
 
 from paddlecls import limits
-from paddlecls.config.schema import Config, Section
+from paddlecls.config.keys import Section
+from paddlecls.config.schema import Config
 from paddlecls.errors import InputError, suggest
 
 Overrides = Mapping[str, Any] | Iterable[str]

@@ -111,8 +111,8 @@ def _refuse_train_as_class(tree: Tree, files: list[_File], others: list[str]) ->
     if len(inside) > 1 and (shared or not beside):
         raise InputError(
             f"In {tree.root}, the training folder holds classes, "
-            f"but {some(others)} beside it is not "
-            "named as a side of a split. Rename it to 'val' or 'test', or give the training folder."
+            f"but {some(others)} beside it is not named as a side of a split. "
+            "Rename it to 'val' or 'test', or give the training folder."
         )
 
 
@@ -172,6 +172,6 @@ def _label_by_name(tree: Tree, files: list[_File], known: Collection[str]) -> li
     raise NoLabelsError(
         f"All the pictures are in one folder, {folder}, which makes only one class, and names such "
         f"as '{odd.rpartition('/')[2]}' don't tell two classes apart. "
-        "Put them in a folder for each "
-        "class, name them like cat.1.jpg, or give a CSV of files and labels."
+        "Put them in a folder for each class, name them like cat.1.jpg, "
+        "or give a CSV of files and labels."
     )

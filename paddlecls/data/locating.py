@@ -40,8 +40,7 @@ class Shelf:
         if "\0" in text:
             raise InputError(
                 f"{self.root / file} is not {encoding or 'UTF-8'} text. Save it as UTF-8, "
-                "or name its "
-                "encoding: -o data.encoding=gbk (Chinese Windows), "
+                "or name its encoding: -o data.encoding=gbk (Chinese Windows), "
                 "cp1252 (Western Windows) or utf-16."
             )
         return text.replace("\ufeff", "").rstrip("\x1a")

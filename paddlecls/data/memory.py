@@ -47,7 +47,12 @@ def find_pictures(items: Any, encoding: str | None = None) -> Iterator[Picture]:
         for picture in found:
             yield picture
         if picture is None:
-            raise InputError(f"{path} holds no pictures. Give picture files, or a folder of them.")
+            raise no_pictures(path)
+
+
+def no_pictures(place: Path | None) -> InputError:
+    """Return the refusal of a folder or archive in which there is nothing to classify."""
+    return InputError(f"{place} holds no pictures. Give picture files, or a folder of them.")
 
 
 def read_memory(source: Any, labels: Any = None) -> ImageSet:

@@ -149,8 +149,8 @@ def _with_groups(images: ImageSet, options: DataConfig) -> ImageSet:
     if options.group is not None and images.groups.max() < 0:
         raise InputError(
             f"data.group is '{options.group}', "
-            f"which gives no picture of {images.name} a group. Use a "
-            r"CSV's column, a folder level (1, 2, …), "
+            f"which gives no picture of {images.name} a group. "
+            "Use a CSV's column, a folder level (1, 2, …), "
             r"or a pattern with brackets such as '(cam\d+)'."
         )
     return images

@@ -33,8 +33,7 @@ class RowStore:
         if size > shutil.disk_usage(folder).free:
             raise InputError(
                 f"This run needs {size / 1e9:,.1f} GB of scratch space in {folder}, "
-                "which has less. "
-                "Set PADDLECLS_CACHE to a folder on a larger disk."
+                "which has less. Set PADDLECLS_CACHE to a folder on a larger disk."
             )
         # Not a memory map, whose pages would count against the process.
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -63,6 +62,27 @@ class RowStore:
             with self._lock:
                 self._file.seek(int(row) * self._row_bytes)
                 self._file.write(np.asarray(value, self._dtype).tobytes())
+
+
+class OutputStore:
+    """A network's several outputs for numbered pictures, filled in any order."""
+
+    def __init__(self, count: int) -> None:
+        self.blocks: list[RowStore] = []
+        self._is_filled = np.zeros(count, bool)
+
+    def missing(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of `rows` that have no outputs yet."""
+        return rows[~self._is_filled[rows]]
+
+    def put(self, rows: np.ndarray, outputs: Sequence[np.ndarray]) -> None:
+        """Store a batch of each output."""
+        if not self.blocks:
+            count = len(self._is_filled)
+            self.blocks = [RowStore(count, each.shape[1:], np.float32) for each in outputs]
+        for block, values in zip(self.blocks, outputs, strict=True):
+            block.put(rows, values)
+        self._is_filled[rows] = True
 
 
 class PixelStore:

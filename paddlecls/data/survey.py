@@ -73,9 +73,8 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
                 store.keep(picture, store.preprocess.resize(image))
         camera = hashlib.sha256(decoded.camera.encode(errors="replace")).digest()[:8]
         taken = np.nan if decoded.taken is None else decoded.taken
-        seen = np.array((digest, *decoded.size, taken, camera, 0), FACTS).tobytes() + thumbnail(
-            decoded
-        )
+        record = np.array((digest, *decoded.size, taken, camera, 0), FACTS)
+        seen = record.tobytes() + thumbnail(decoded)
         if cache and is_large:
             cache.put([(digest, seen)])
         return seen
@@ -93,10 +92,9 @@ def survey(images: ImageSet, stores: Sequence[PixelStore] = (), cached: bool = F
         return span.stop - span.start, failures
 
     unreadable: dict[int, PictureError] = {}
+    shares = spans(len(images), min(64, 1 + len(images) // 64))
     with progress("Reading pictures", len(images)) as advance:
-        for done, failures in ordered_map(
-            look_at, spans(len(images), min(64, 1 + len(images) // 64))
-        ):
+        for done, failures in ordered_map(look_at, shares):
             unreadable.update(failures)
             advance(done)
     facts["row"] = np.arange(len(images))

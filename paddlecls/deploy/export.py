@@ -26,7 +26,7 @@ from paddlecls.inference.graphs import (
     silenced,
     traced,
 )
-from paddlecls.inference.runs import Run
+from paddlecls.inference.runs import Run, check_vacant
 from paddlecls.inference.storage import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
 from paddlecls.runtime import start_paddle
 
@@ -41,10 +41,7 @@ def export_model(model: Classifier, kind: str, out: Path) -> Path:
     """Write an export into the new folder `out`, and return what to hand to `load`."""
     if kind not in _WRITERS:
         raise InputError(f"There is no format '{kind}'. {suggest(kind, _WRITERS)}")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(
-            f"{out} already exists and nothing is ever overwritten. Name a new folder."
-        )
+    check_vacant(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         folder = Path(scratch, "export").absolute()

@@ -120,9 +120,8 @@ def serve(model: Classifier, host: str, port: int) -> None:
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     model.engine.expect(10**6)
-    model.outputs(
-        np.zeros((1, *model.card.preprocess.size, 3), np.uint8)
-    )  # so that the first answer is quick
+    blank = np.zeros((1, *model.card.preprocess.size, 3), np.uint8)
+    model.outputs(blank)  # so that the first answer is quick
     address = f"[{host}]" if ":" in host else host
     notice(f"Serving {model.title} at http://{address}:{listener.getsockname()[1]} until Ctrl-C.")
     with contextlib.suppress(KeyboardInterrupt):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from paddlecls.catalog import is_users_layer
 from paddlecls.data.preprocess import Preprocess
 from paddlecls.errors import InputError
 
@@ -23,6 +22,7 @@ class Card(BaseModel):
 
     format_version: int = FORMAT_VERSION
     description: str  # the network, in words
+    has_own_layer: bool = False  # oneDNN gets some graphs wrong, so it never runs a user's
     trained_on: str
     classes: list[str]
     preprocess: Preprocess
@@ -50,11 +50,6 @@ class Card(BaseModel):
             raise InputError(
                 f"{origin} is damaged: its '{error.errors()[0]['loc'][0]}' is wrong. Copy it again."
             ) from error
-
-    @property
-    def has_own_layer(self) -> bool:
-        """Whether the network is the user's. oneDNN gets some graphs wrong, so never runs it."""
-        return is_users_layer(self.description)
 
     @property
     def thresholds_by_id(self) -> dict[int, float]:

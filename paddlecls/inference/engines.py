@@ -104,15 +104,12 @@ def open_onnx(path: Path) -> tuple[Run, dict[str, str]]:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores(), 4
-    options.add_session_config_entry(
-        "session.intra_op.allow_spinning", "0"
-    )  # decoding needs the cores
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores also decode
     try:
         session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         raise InputError(
             f"{path} is not a whole ONNX model ({error!s:.200}). Copy it again."
         ) from error
-    return (
-        lambda batch: session.run(None, {"x": batch})
-    ), session.get_modelmeta().custom_metadata_map
+    metadata = session.get_modelmeta().custom_metadata_map
+    return lambda batch: session.run(None, {"x": batch}), metadata

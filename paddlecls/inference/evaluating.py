@@ -78,15 +78,11 @@ def evaluate_source(
                 yield model.outputs(store.get(batch))
                 advance(len(batch))
 
-    names, unit_of = (
-        [picture.name for picture in pictures],
-        units(images, seen.facts, copies, options),
-    )
     scored = Scored.of(
         model.classes,
-        names,
+        [picture.name for picture in pictures],
         images.labels[rows],
-        unit_of[rows],
+        units(images, seen.facts, copies, options)[rows],
         outputs(),
         model.card.thresholds_by_id,
     )

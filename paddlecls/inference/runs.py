@@ -18,7 +18,7 @@ from paddlecls.metrics.scored import Scored
 RUNS = Path("runs")
 
 
-def check_vacant(out: Path | None) -> None:
+def check_vacant(out: Path | None, advice: str = "Name a new folder.") -> None:
     """Refuse a folder that already holds anything."""
     if not out or not out.exists():
         return
@@ -26,10 +26,7 @@ def check_vacant(out: Path | None) -> None:
     if not out.is_dir() or any(
         p.name != RUN_MARK and p.suffix != ".partial" for p in out.iterdir()
     ):
-        raise InputError(
-            f"{out} already exists and nothing is ever overwritten. "
-            "Name a new folder (or add --resume to finish a run)."
-        )
+        raise InputError(f"{out} already exists and nothing is ever overwritten. {advice}")
 
 
 def results_folder(name: str, out: Path | None, about: object = None) -> Path:

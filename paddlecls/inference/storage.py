@@ -35,14 +35,14 @@ def save_model(
     from paddlecls.models.weights import weights_of
 
     arrays = prefixed("weights.", weights_of(scorer))
-    if architecture["kind"] == "graph":
+    if card.has_own_layer:
         with traced(scorer, card.preprocess.shape) as folder:
             graph = Graph.read(folder)
         arrays |= {
             f"graph.{name}": np.frombuffer(data, np.uint8) for name, data in graph._asdict().items()
         }
     write_arrays(path, arrays, {**card.model_dump(mode="json"), "architecture": architecture})
-    if architecture["kind"] == "graph":
+    if card.has_own_layer:
         return replace(_from_graph(path, card, graph), layer=scorer)
     return Classifier(path, card, layer_engine(scorer, card.preprocess.shape), scorer)
 

@@ -73,9 +73,8 @@ def build_network(
     """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
     fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
     channels = 1 if options.colour == "grey" else 3
-    chance = random.Random(
-        seed
-    )  # Python promises this sequence for good, and saved widths rest on it
+    # Python promises this sequence for good, and saved widths rest on it.
+    chance = random.Random(seed)
 
     def head(width: int) -> Head:
         hidden = [

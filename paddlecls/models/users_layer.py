@@ -31,8 +31,7 @@ def users_layer(options: ModelConfig, num_classes: int, shape: tuple[int, int, i
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"model.name: {options.name} could not be built and run ({error!r:.300}). "
-            "It should be a "
-            "paddle.nn.Layer that takes num_classes, and input_size if it needs it."
+            "It should be a paddle.nn.Layer that takes num_classes, and input_size if it needs it."
         ) from error
     if output_shape != [2, num_classes]:
         raise InputError(

@@ -7,8 +7,7 @@ from paddle import nn
 
 from paddlecls.config import TrainConfig
 from paddlecls.console import progress
-from paddlecls.data.imageset import Part
-from paddlecls.data.stores import ContentCache, RowStore
+from paddlecls.data.stores import ContentCache, OutputStore, RowStore
 from paddlecls.inference.engines import Engine, bfloat16_engine, layer_engine
 from paddlecls.parallel import spans
 from paddlecls.runtime import has_bfloat16
@@ -17,27 +16,26 @@ from paddlecls.training.preparing import Prepared
 
 _VERSION = 1  # raise it when decoding or a backbone's arithmetic changes
 _ROWS_AT_ONCE = 64
-_WORTH_BFLOAT16 = 100  # training pictures
+_WORTH_BFLOAT16 = 100  # pictures
 
 
-class Features:
+class Features(OutputStore):
     """One layer's outputs, a RowStore for each, filled on request."""
 
     def __init__(self, data: Prepared, layer: nn.Layer, title: str, options: TrainConfig) -> None:
         """`title` must tell apart any two layers that have the same weights."""
+        super().__init__(len(data.images))
         self._data, self._layer, self._title = data, layer, title
         self._name = _identity(layer, f"{title} {data.pixels.preprocess}")
-        # Held-out pictures are never rounded, so that they score as they will in the saved model.
-        is_training = data.images.parts == Part.TRAIN
-        is_worth_it = options.precision == "auto" and is_training.sum() >= _WORTH_BFLOAT16
-        self._may_round = is_training & is_worth_it
+        # The side that is reported on is never rounded, so that it scores as in the saved model.
+        is_reported = data.images.is_split & (data.images.parts == data.images.last_part())
+        is_worth_it = options.precision == "auto" and (~is_reported).sum() >= _WORTH_BFLOAT16
+        self._may_round = ~is_reported & is_worth_it
         self._extractors: dict[bool, tuple[Engine, ContentCache]] = {}
-        self._is_filled = np.zeros(len(data.images), bool)
-        self.blocks: list[RowStore] = []
 
     def fill(self, rows: np.ndarray) -> None:
         """Make sure that `blocks` hold these rows."""
-        rows = rows[~self._is_filled[rows]]
+        rows = self.missing(rows)
         for may_round in np.unique(self._may_round[rows]).tolist():
             extractor = self._extractor(may_round and has_bfloat16())
             self._fill(rows[self._may_round[rows] == may_round], *extractor)
@@ -55,7 +53,7 @@ class Features:
         is_absent = np.ones(len(rows), np.float32)
         for at, row in enumerate(rows):
             if stored := cache.get(self._digest(row)):
-                self._keep(rows[at : at + 1], [each[None] for each in _unpacked(stored)])
+                self.put(rows[at : at + 1], [each[None] for each in _unpacked(stored)])
                 is_absent[at] = 0
         new = rows[team.summed([is_absent])[0] > 0]  # processes may differ in their caches
 
@@ -69,17 +67,8 @@ class Features:
         engine.expect(len(new) // team.size())
         with progress(self._title, len(new)) as advance:
             for span in spans(len(new), max(_ROWS_AT_ONCE, engine.batch_size) * team.size()):
-                self._keep(new[span], team.shared_out(compute, new[span]))
+                self.put(new[span], team.shared_out(compute, new[span]))
                 advance(span.stop - span.start)
-
-    def _keep(self, rows: np.ndarray, blocks: list[np.ndarray]) -> None:
-        if not self.blocks:
-            self.blocks = [
-                RowStore(len(self._is_filled), block.shape[1:], np.float32) for block in blocks
-            ]
-        for store, block in zip(self.blocks, blocks, strict=True):
-            store.put(rows, block)
-        self._is_filled[rows] = True
 
     def _digest(self, row: int) -> bytes:
         return bytes(self._data.digests[row])

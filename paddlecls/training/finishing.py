@@ -71,17 +71,17 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     images = data.images
     familiarity = _Familiarity(data, trained)
     thresholds, notes = _thresholds(data, trained, config)
+    choosing = trained.honest if trained.validation_chose_epoch else []
     card = Card(
         description=trained.description,
+        has_own_layer=trained.architecture["kind"] == "graph",
         trained_on=Path(images.name).name,
         classes=images.classes,
         preprocess=data.pixels.preprocess,
         unfamiliar_below=familiarity.mark,
         thresholds=thresholds,
         trained_digests=pack_digests(data.digests[images.where(Part.TRAIN)]),
-        choosing_digests=pack_digests(data.digests[trained.honest])
-        if trained.stopped_early
-        else "",
+        choosing_digests=pack_digests(data.digests[choosing]),
     )
     scorer = Scorer(trained.network, *familiarity.references.T.shape)
     scorer.sharpness.set_value(np.array([trained.sharpness], np.float32))
@@ -116,7 +116,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     basis = "out-of-fold predictions" if part == Part.TRAIN else f"{part.name.lower()} pictures"
     if thresholds and part != Part.TEST:
         notes.append("The thresholds were set on these same pictures, with a margin for chance.")
-    if trained.stopped_early and part == Part.VALIDATION:
+    if trained.validation_chose_epoch and part == Part.VALIDATION:
         notes.insert(0, CHOSE_THE_EPOCH)
     notes = _caveats(data, scored, rows[is_reported]) + notes
     if part == Part.TEST and (validated := images.parts[rows] == Part.VALIDATION).any():

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from paddlecls.arrays import concatenated
 from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
 from paddlecls.data.imageset import Part
+from paddlecls.data.stores import OutputStore
 from paddlecls.errors import InputError
 from paddlecls.metrics.calibration import fit_sharpness, log_softmax
 from paddlecls.models.building import Network, build_network
@@ -53,6 +55,8 @@ class GradientTrainer:
         # Test pictures may draw the curve, but only validation pictures ever choose anything.
         self.watched = self.validation if len(self.validation) else data.images.where(Part.TEST)
         self.patience = config.train.patience if len(self.validation) else None
+        self._held_out = np.flatnonzero(data.images.parts != Part.TRAIN)
+        self._known = OutputStore(len(self._held_out))  # under the weights that were last scored
 
     def train(self, folder: Path | None, on_epoch: Callable[[dict[str, float]], None]) -> Trained:
         """Run the epochs that the folder's checkpoint lacks."""
@@ -139,11 +143,12 @@ class GradientTrainer:
         state = self.state
         team.share_statistics([*state.learner.state_dict().items(), *state.average.weights.items()])
         state.average.swap()
+        self._known = OutputStore(len(self._held_out))
         rows = self.watched if len(self.watched) else self.data.images.where(Part.TRAIN)[:1]
         picked = np.zeros(len(rows))
         right = 0
         for span in spans(len(rows), 4096):
-            logs = log_softmax(team.shared_out(self._outputs, rows[span])[0])
+            logs = log_softmax(self._outputs(rows[span], shared=True)[0])
             labels = self.feed.labels[rows[span]]
             picked[span] = logs[np.arange(len(labels)), labels]
             right += int((logs.argmax(1) == labels).sum())
@@ -155,7 +160,17 @@ class GradientTrainer:
             state.best = weights_of(state.learner)
         state.average.swap()
 
-    def _outputs(self, rows: np.ndarray) -> list[np.ndarray]:
+    def _outputs(self, rows: np.ndarray, shared: bool = False) -> list[np.ndarray]:
+        """Return logits and embeddings. Held-out pictures pass through the network only once."""
+        run = partial(team.shared_out, self._run) if shared else self._run
+        if (self.data.images.parts[rows] == Part.TRAIN).any():
+            return run(rows)
+        places = np.searchsorted(self._held_out, rows)
+        if len(new := self._known.missing(places)):
+            self._known.put(new, run(self._held_out[new]))
+        return [block[places] for block in self._known.blocks]
+
+    def _run(self, rows: np.ndarray) -> list[np.ndarray]:
         learner, results = self.network.learner, []
         size = max(self.config.train.batch_size, 2**19 // math.prod(self.config.input_size))
         with evaluating(learner), self._tuned():
@@ -179,6 +194,7 @@ class GradientTrainer:
         state.average.swap()
         if self.patience:
             fill(state.learner, state.best, "The best epoch")
+            self._known = OutputStore(len(self._held_out))
             notice(f"Keeping epoch {state.best_epoch} of {count(len(state.history), 'epoch')}.")
         sharpness = 1.0
         if self.config.train.calibrate and len(self.validation):
@@ -197,7 +213,7 @@ class GradientTrainer:
             sharpness,
             honest=self.validation,
             history=state.history,
-            stopped_early=bool(self.patience),
+            validation_chose_epoch=bool(self.patience),
         )
 
 

@@ -91,10 +91,8 @@ class Ridge:
             link = z[kept] @ z[gone].T
             through = link @ _solve_complement(z[gone] @ z[gone].T, np.eye(gone.sum()))
             residual = residuals[kept] + through @ residuals[gone]
-            left, right = (
-                np.hstack([z[kept], through]),
-                np.hstack([z[kept], link]),
-            )  # H = left·rightᵀ
+            # H = left·rightᵀ
+            left, right = np.hstack([z[kept], through]), np.hstack([z[kept], link])
             units = members_of(self._units[rows[kept]])
             alone = [unit[0] for unit in units if len(unit) == 1]
             residual[alone] /= np.maximum(
@@ -107,10 +105,8 @@ class Ridge:
     def _correction(self, unit: int, shrink: np.ndarray) -> np.ndarray:
         """Return Zᵀ(I - ZZᵀ)⁻¹R for a whole unit, by Woodbury's identity if the unit is large."""
         members = np.flatnonzero(self._units == unit)
-        gram, cross = (
-            np.zeros((len(shrink) + 1,) * 2),
-            np.zeros((len(shrink) + 1, len(self._prior))),
-        )
+        width = len(shrink) + 1
+        gram, cross = np.zeros((width, width)), np.zeros((width, len(self._prior)))
         for rows in _chunks(members):
             z = self._whitened(self._rotated(rows), rows, shrink)
             residual = self._targets(rows) - self._fitted(z, shrink)

@@ -20,11 +20,8 @@ class Trained:
     # Rows of the run's pictures to (logits, embeddings). `sharpness` calibrates the logits.
     outputs: Callable[[np.ndarray], list[np.ndarray]]
     sharpness: float
-    honest: (
-        np.ndarray
-    )  # the rows, test pictures aside, whose logits did not learn from their labels
+    # The rows, test pictures aside, whose logits did not learn from their labels.
+    honest: np.ndarray
     history: History = field(default_factory=list)  # a row an epoch
-    candidates: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # what the default trainer compared
-    stopped_early: bool = False  # whether the validation pictures chose the epoch
+    candidates: list[dict[str, Any]] = field(default_factory=list)  # the features compared
+    validation_chose_epoch: bool = False

@@ -86,9 +86,10 @@ def test_outputs_and_gradients_are_the_plain_ones(name):
 
 
 @pytest.mark.parametrize("pool", [(2,), (3, 2, 1)])
-def test_pooling_before_a_positive_batch_norm_changes_nothing(pool):
+@pytest.mark.parametrize("between", [[], [nn.ReLU()]], ids=["plain", "relu"])
+def test_pooling_before_a_positive_batch_norm_changes_nothing(between, pool):
     def make():
-        return nn.Sequential(nn.BatchNorm2D(5), nn.ReLU(), nn.MaxPool2D(*pool))
+        return nn.Sequential(nn.BatchNorm2D(5), *between, nn.MaxPool2D(*pool))
 
     plain, fast, shape = built(make, signed=False), built(make, signed=False), (40, 5, 61, 50)
     assert_alike(everything(plain, shape, nullcontext()), everything(fast, shape, faster(fast)))

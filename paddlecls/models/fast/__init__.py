@@ -64,6 +64,8 @@ def _sequential(sequence: nn.Sequential, x: Tensor) -> Tensor:
         if kinds[:2] == [nn.BatchNorm2D, nn.ReLU]:
             taken = 3 if kinds[-1] in (nn.Dropout2D, nn.MaxPool2D) else 2
             x = normalisation.batch_norm(layers[0], x, *layers[1:taken])
+        elif kinds[:2] == [nn.BatchNorm2D, nn.MaxPool2D]:
+            taken, x = 2, normalisation.batch_norm(layers[0], x, last=layers[1])
         elif kinds == [nn.Conv2D, nn.ReLU, nn.MaxPool2D] and pooling.is_plain_pool(layers[2]):
             taken, x = 3, layers[1](convolution.conv2d(layers[0], x, layers[2]))
         else:

@@ -16,7 +16,7 @@ _SMALLEST_MAP = 64  # below this numpy's loops are too short to pay
 def batch_norm(
     layer: nn.BatchNorm2D, x: Tensor, relu: nn.ReLU | None = None, last: nn.Layer | None = None
 ) -> Tensor:
-    """Stand in for BatchNorm2D, and perhaps a ReLU, and perhaps a `last` layer after that."""
+    """Stand in for BatchNorm2D, perhaps with a ReLU and a `last` layer after it."""
     learns = layer.training and not layer._use_global_stats
     has_parameters = all(p is not None and not p.stop_gradient for p in (layer.weight, layer.bias))
     is_usual = is_float_batch(x) and layer._data_format == "NCHW" and has_parameters
