@@ -7,7 +7,18 @@ import time
 from pathlib import Path
 
 from PIL import Image
-from timing import PADDLECLS, PEERS, header, parser, pictures_in, row, scratch, timed, warm_up
+from timing import (
+    PADDLECLS,
+    PEERS,
+    beside,
+    header,
+    parser,
+    pictures_in,
+    row,
+    scratch,
+    timed,
+    warm_up,
+)
 
 TIMM_NAMES = {"resnet18": "resnet18.a1_in1k", "mobilenet_v3": "mobilenetv3_large_100.ra_in1k"}
 OTHER_BACKBONES = ("resnet34", "resnet50", "dinov2_small", "vgg16", "dinov2_base")
@@ -85,7 +96,7 @@ with scratch() as folder:
                 backbone,
                 name,
                 f"{ours.seconds:.1f} s",
-                f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}×)",
+                beside(peer.seconds, ours.seconds),
                 f"{ours.gigabytes:.1f} GB",
             )
     header("backbone at 224 px", "model file", "one photo, once loaded")

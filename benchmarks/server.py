@@ -3,14 +3,12 @@
 import http.client
 import json
 import random
-import re
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
-from timing import PADDLECLS, header, parser, pictures_in, row, timed
+from timing import PADDLECLS, header, parser, pictures_in, row, serving, timed
 
 arguments = parser(__doc__, with_peers=False)
 arguments.add_argument("model")
@@ -55,20 +53,14 @@ def is_same(answer: dict, wanted: dict) -> bool:
     )
 
 
-server = subprocess.Popen(
-    [*PADDLECLS, "serve", "-m", options.model, "--port", "0"], stderr=subprocess.PIPE, text=True
-)
-try:
-    port = int(re.search(r"127\.0\.0\.1:(\d+)", server.stderr.readline())[1])
+with serving(options.model) as (process, port):
     end, memory = time.monotonic() + options.seconds, []
     with ThreadPoolExecutor(16) as pool:
         results = pool.map(client, range(16))
         for _ in range(4):
             time.sleep(options.seconds / 4)
-            memory.append(f"{psutil.Process(server.pid).memory_info().rss / 1e9:.2f}")
+            memory.append(f"{psutil.Process(process).memory_info().rss / 1e9:.2f}")
     good, bad, wrong = map(sum, zip(*results, strict=True))
-finally:
-    server.terminate()
 rate = good / options.seconds
 header("photos", "bad uploads", "wrong answers", "photos a second", "infer", "GB at each quarter")
 row(

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,9 +14,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 PEERS = Path(__file__).parent / "peers"
 PADDLECLS = (sys.executable, "-m", "paddlecls")
+_ENVIRONMENT = dict(os.environ)  # as it was before any use of paddlecls tuned it
 
 
 class Timed(NamedTuple):
@@ -36,7 +39,11 @@ def timed(*command: object, limit: float = 1e6) -> Timed:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=errors, start_new_session=True
+            list(map(str, command)),
+            stdout=output,
+            stderr=errors,
+            env=_ENVIRONMENT,
+            start_new_session=True,
         )
         stop = threading.Timer(limit, os.killpg, (process.pid, signal.SIGKILL))
         stop.start()
@@ -63,8 +70,20 @@ def timed(*command: object, limit: float = 1e6) -> Timed:
 def scratch() -> Iterator[Path]:
     """Yield a passing folder, with an empty feature cache in it."""
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["PADDLECLS_CACHE"] = str(Path(folder, "cache"))
-        yield Path(folder)
+        cache = {"PADDLECLS_CACHE": str(Path(folder, "cache"))}
+        with mock.patch.dict(os.environ, cache), mock.patch.dict(_ENVIRONMENT, cache):
+            yield Path(folder)
+
+
+@contextmanager
+def serving(model: object) -> Iterator[tuple[int, int]]:
+    """Run our server on loopback, and yield its process number and port."""
+    command = [*PADDLECLS, "serve", "-m", str(model), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.pid, int(re.search(r"127\.0\.0\.1:(\d+)", server.stderr.readline())[1])
+        finally:
+            server.terminate()
 
 
 def parser(description: str | None, with_peers: bool = True) -> argparse.ArgumentParser:
@@ -99,6 +118,11 @@ def header(*cells: str) -> None:
 def row(*cells: object) -> None:
     """Print a row of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def beside(peer: float, ours: float) -> str:
+    """Write a peer's seconds, and how many times ours they are."""
+    return f"{peer:.1f} s ({peer / ours:.1f}×)"
 
 
 def warm_up(commands: Iterable[Iterable[object]]) -> None:

@@ -60,6 +60,10 @@ def probabilities(model, pictures):
     return np.array([np.array(each.scores)[np.argsort(each.class_ids)] for each in found])
 
 
+def as_arguments(overrides):
+    return [word for key, value in overrides.items() for word in ("-o", f"{key}={value}")]
+
+
 def python(*arguments, **options):
     """Run a fresh interpreter."""
     command = [sys.executable, *map(str, arguments)]

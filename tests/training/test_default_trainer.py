@@ -9,8 +9,9 @@ from PIL import Image
 
 import paddlecls
 from paddlecls.data.sample import draw_animal
-from paddlecls.training.features import Features
-from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo
+from paddlecls.inference.engines import Engine
+from paddlecls.runtime import has_bfloat16
+from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo, probabilities
 
 SMALL = {"model.name": "resnet18", "data.size": 64}
 
@@ -60,15 +61,28 @@ def test_a_picture_of_another_kind_is_unfamiliar(default_model):
 def test_relabelling_and_adding_computes_only_the_new_picture(tmp_path, monkeypatch):
     root = make_classes(tmp_path / "set", {"one": 4, "two": 4})
     first = paddlecls.train(root, overrides=SMALL)
-    computed, compute = [], Features._compute
-    monkeypatch.setattr(
-        Features, "_compute", lambda self, rows: computed.extend(rows) or compute(self, rows)
-    )
+    computed, run = [], Engine.__call__
+    monkeypatch.setattr(Engine, "__call__", lambda self, x: computed.extend(x) or run(self, x))
     assert paddlecls.train(root, overrides=SMALL).evaluate().loss == first.evaluate().loss
     (root / "one/000.jpg").rename(root / "two/moved.jpg")
     photo(77).save(root / "one/001.jpg")
     assert paddlecls.train(root, overrides=SMALL).path.parent == Path("runs/set-3")
     assert len(computed) == 1
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize("backbone", ["dinov2_small", "mobilenet_v3"])
+def test_bfloat16_changes_little_and_never_the_reported_pictures(tmp_path, new_photos, backbone):
+    root = make_classes(tmp_path / "set", {"red": 50, "green": 50, "blue": 50})
+    keys = {"model.name": backbone, "data.size": 56, "data.split": 0.2}
+    rounded = paddlecls.train(root, overrides=keys)
+    if not has_bfloat16():
+        pytest.skip("this CPU has no bfloat16")
+    exact = paddlecls.train(root, overrides=keys | {"train.precision": "float32"})
+    gaps = np.abs(probabilities(rounded, new_photos) - probabilities(exact, new_photos))
+    assert 0 < gaps.max() < 0.02
+    reported, again = rounded.evaluate(), rounded.evaluate(rounded.path.with_name("eval.txt"))
+    assert again.loss == pytest.approx(reported.loss, rel=1e-3)
 
 
 @pytest.mark.usefixtures("no_report")

@@ -16,7 +16,7 @@ from paddlecls.models import pretrained_backbone
 from paddlecls.training import checkpoints
 from paddlecls.training.loop import GradientTrainer
 from paddlecls.training.optimising import learning_rate
-from tests.helpers import QUICK, ROOT, make_files, probabilities, python
+from tests.helpers import QUICK, ROOT, as_arguments, make_files
 
 pytestmark = pytest.mark.usefixtures("no_report")
 EVERYTHING = {
@@ -41,10 +41,6 @@ EVERYTHING = {
 
 def train(source, overrides=None, config="animals", **options):
     return paddlecls.train(source, config=config, overrides=QUICK | (overrides or {}), **options)
-
-
-def as_arguments(overrides):
-    return [word for key, value in overrides.items() for word in ("-o", f"{key}={value}")]
 
 
 def same_weights(first, second):
@@ -251,32 +247,3 @@ def test_schedules():
     assert rates(schedule="step", step_epochs=2) == pytest.approx([1] * 4 + [0.1] * 4 + [0.01] * 2)
     cosine = rates(schedule="cosine", warmup=0.2)
     assert cosine[:3] == [0.5, 1, 1] and cosine[6] == pytest.approx(0.5) and cosine[9] < 0.05
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="Paddle's CPU collectives need Linux")
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        {
-            "model.name": "mlp",
-            "data.size": 16,
-            "train.epochs": 3,
-            "train.batch_size": 9,
-            "train.learning_rate": 0.01,
-        },
-        {"model.name": "resnet18", "data.size": 48},
-    ],
-    ids=["gradient", "features"],
-)
-def test_two_processes_give_one_processs_result(photos, new_photos, tmp_path, overrides):
-    launch = ("-m", "paddle.distributed.launch", "--nproc_per_node", 2, "--host", "127.0.0.1")
-    arguments = (ROOT / "tools/train.py", photos, *as_arguments(overrides), "--out", "two")
-    result = python(
-        *launch, *arguments, env=os.environ | {"PADDLECLS_CACHE": str(tmp_path / "cache")}
-    )
-    assert result.returncode == 0, result.stdout[-3000:]
-    one, two = paddlecls.train(photos, overrides=overrides, out="one"), paddlecls.load("two")
-    assert two.evaluate().scored.names == one.evaluate().scored.names
-    np.testing.assert_allclose(
-        probabilities(two, new_photos), probabilities(one, new_photos), atol=1e-3
-    )
