@@ -6,3 +6,4 @@ model:
   freeze: 0.4
 train:
   backbone_rate: 0.1
+  epochs: 1

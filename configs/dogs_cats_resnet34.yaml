@@ -12,4 +12,4 @@ train:
   method: gradient
   learning_rate: 0.001
   backbone_rate: 0.2
-  epochs: 1
+  epochs: 2

@@ -50,7 +50,7 @@ PRETRAINED = {
     ),
 }
 # What `paddlecls train` can need at any effort, and `-c finetune`.
-DEFAULT_WEIGHTS = ("mobilenet_v3", "dinov2_small", "dinov2_base", "resnet18")
+DEFAULT_WEIGHTS = ("mobilenet_v3", "dinov2_small", "dinov2_base")
 
 BACKBONES = (*PRETRAINED, "vgg11")
 NETWORKS = (

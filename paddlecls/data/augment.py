@@ -91,7 +91,8 @@ def _change_one(
         if options.crop < 1
         else None
     )
-    image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR, box)
+    # A second bilinear pass would leave training pictures softer than those met afterwards.
+    image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BICUBIC, box)
     for _ in range({"off": 0, "trivial": 1, "rand": 2}[options.policy]):
         strength = chance.uniform(-1, 1)
         if options.policy == "rand":
