@@ -10,16 +10,10 @@ from timing import PADDLECLS, header, metrics, parser, row
 
 # Each row is a recipe's name, but for these.
 SPECIAL_ROWS = {
-    "dogs_cats_resnet34_frozen": ("-c", "dogs_cats_resnet34", "-o", "model.freeze=true"),
-    "dogs_cats_joined_frozen": ("-c", "dogs_cats_joined", "-o", "model.freeze=true"),
-    "animals_scratch": (
-        "-c",
-        "scratch",
-        "-o",
-        "data.split=tutorial",
-        "-o",
-        "data.keep_together=[]",
-    ),
+    "animals_scratch": "scratch -o data.split=tutorial -o data.keep_together=[]",
+    "dogs_cats_resnet34_frozen": "dogs_cats_resnet34 -o model.freeze=true",
+    "dogs_cats_joined_frozen": "dogs_cats_joined -o model.freeze=true",
+    "intel_cnn_short": "intel_cnn -o data.size=72 -o train.epochs=5",
 }
 
 
@@ -60,7 +54,7 @@ options = arguments.parse_args()
 
 header("row", "accuracy (95% interval)", "scored on", "time")
 folder = options.runs / options.row
-run(options.row, folder, *SPECIAL_ROWS.get(options.row, ("-c", options.row)), options.source)
+run(options.row, folder, "-c", *SPECIAL_ROWS.get(options.row, options.row).split(), options.source)
 if options.default:
     # The source's own test pictures if it has them, and else the lists that the recipe wrote.
     has_test = metrics(folder)["basis"] == "test pictures"
