@@ -13,6 +13,7 @@ SPECIAL_ROWS = {
     "animals_scratch": "scratch -o data.split=tutorial -o data.keep_together=[]",
     "dogs_cats_resnet34_frozen": "dogs_cats_resnet34 -o model.freeze=true",
     "dogs_cats_joined_frozen": "dogs_cats_joined -o model.freeze=true",
+    "peach_slower": "peach -o train.learning_rate=0.0001",
     "intel_cnn_short": "intel_cnn -o data.size=72 -o train.epochs=5",
 }
 

@@ -1,5 +1,6 @@
 # The peach-grading perceptron. Add the folder that holds train/class0/0/… and test/… to the command.
 # The tutorial's second softmax layer is a mistake, and is left out.
+# On bright photos its rate kills every ReLU: if the loss sticks, add -o train.learning_rate=0.0001.
 data:
   keep_together: []
   size: [240, 320]
