@@ -71,7 +71,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     images = data.images
     familiarity = _Familiarity(data, trained)
     thresholds, notes = _thresholds(data, trained, config)
-    choosing = trained.honest if trained.validation_chose_epoch else []
+    choosing = trained.honest if trained.validation_chose_epoch else np.zeros(0, int)
     card = Card(
         description=trained.description,
         has_own_layer=trained.architecture["kind"] == "graph",

@@ -11,6 +11,12 @@ from paddlecls.models.fast import elementwise, faster, normalisation
 import paddle  # isort: skip
 from paddle import nn  # isort: skip
 
+
+def doubled(layer):
+    layer.register_forward_post_hook(lambda _layer, _inputs, output: 2 * output)
+    return layer
+
+
 CASES = {
     "wide convolution": (lambda: nn.Conv2D(3, 6, 5), (9, 3, 64, 60)),
     "wide, padded": (lambda: nn.Conv2D(4, 5, 3, padding=1), (3, 4, 30, 31)),
@@ -28,6 +34,10 @@ CASES = {
     "convolution and pool": (
         lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.MaxPool2D(2)),
         (37, 3, 15, 12),
+    ),
+    "a hook": (
+        lambda: nn.Sequential(doubled(nn.Conv2D(3, 4, 3)), nn.ReLU(), nn.MaxPool2D(2)),
+        (2, 3, 8, 8),
     ),
     "convolution and wider pool": (
         lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.MaxPool2D(3)),

@@ -60,7 +60,7 @@ def _sequential(sequence: nn.Sequential, x: Tensor) -> Tensor:
     """Run the layers, joining or exchanging neighbours where that gives the same for less."""
     layers = list(sequence._sub_layers.values())
     while layers:
-        kinds = [type(layer) for layer in layers[:3]]
+        kinds = [None if _has_hooks(layer) else type(layer) for layer in layers[:3]]
         if kinds[:2] == [nn.BatchNorm2D, nn.ReLU]:
             taken = 3 if kinds[-1] in (nn.Dropout2D, nn.MaxPool2D) else 2
             x = normalisation.batch_norm(layers[0], x, *layers[1:taken])
@@ -72,6 +72,11 @@ def _sequential(sequence: nn.Sequential, x: Tensor) -> Tensor:
             taken, x = 1, layers[0](x)
         del layers[:taken]
     return x
+
+
+def _has_hooks(layer: nn.Layer) -> bool:
+    """A joined layer is never called, so its hooks, such as weight_norm's, would not run."""
+    return bool(layer._forward_pre_hooks or layer._forward_post_hooks)
 
 
 # By the method that each replaces, so that a subclass with a forward of its own is left alone.

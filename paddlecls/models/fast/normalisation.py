@@ -24,13 +24,13 @@ def batch_norm(
         x = nn.BatchNorm2D.forward(layer, x)
         x = relu(x) if relu else x
         return last(x) if last else x
-    drops = type(last) is nn.Dropout2D and last.data_format == "NCHW"
-    keep = kept((*x.shape[:2], 1), last.p if drops and last.training else 0)
+    drop = last if last and type(last) is nn.Dropout2D and last.data_format == "NCHW" else None
+    keep = kept((*x.shape[:2], 1), drop.p if drop and drop.training else 0)
     # With positive weights nothing here changes which value is largest, so pooling may come first.
     pools = last is not None and is_plain_pool(last) and array(layer.weight).min() > 0
     pooling = Pooling(last, x) if pools else None
     y = _Normalise.apply(layer, relu is not None, keep, pooling, x, layer.weight, layer.bias)
-    return y if last is None or drops or pools else last(y)
+    return y if last is None or drop or pools else last(y)
 
 
 def _maps(values: np.ndarray) -> np.ndarray:
