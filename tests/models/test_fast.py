@@ -1,12 +1,13 @@
 import tracemalloc
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
 from paddlecls.models.convnets import Vgg
-from paddlecls.models.fast import elementwise, faster, normalisation
+from paddlecls.models.fast import convolution, elementwise, faster, normalisation
 
 import paddle  # isort: skip
 from paddle import nn  # isort: skip
@@ -26,6 +27,10 @@ CASES = {
     "one by one": (lambda: nn.Conv2D(4, 5, 1), (1, 4, 30, 30)),
     "same shape, wide": (lambda: nn.Conv2D(4, 4, (3, 5), padding=(1, 2)), (3, 4, 30, 31)),
     "same shape, narrow": (lambda: nn.Conv2D(6, 6, 3, padding=1, groups=2), (5, 6, 7, 8)),
+    "winograd": (lambda: nn.Conv2D(64, 64, 3, padding=1), (8, 64, 16, 16)),
+    "winograd, ragged": (lambda: nn.Conv2D(80, 96, 3, padding=(0, 2)), (9, 80, 13, 17)),
+    "stacked, narrow": (lambda: nn.Conv2D(6, 16, 5), (37, 6, 30, 27)),
+    "stacked, padded": (lambda: nn.Conv2D(2, 3, (4, 2), padding=(2, 1)), (3, 2, 50, 61)),
     "depthwise": (lambda: nn.Conv2D(4, 4, 5, padding=2, groups=4), (2, 4, 30, 29)),
     "grouped, strided": (lambda: nn.Conv2D(4, 6, 3, 2, 1, groups=2), (3, 4, 9, 9)),
     "padding by name": (lambda: nn.Conv2D(4, 4, 3, groups=4, padding="SAME"), (2, 4, 9, 9)),
@@ -93,6 +98,15 @@ def test_outputs_and_gradients_are_the_plain_ones(name):
         everything(built(make), shape, nullcontext()), everything(layer, shape, faster(layer))
     )
     assert "forward" not in vars(layer)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("winograd", "stack"))])
+def test_those_cases_take_the_path_that_they_name(name, monkeypatch):
+    make, shape = CASES[name]
+    kind = "Winograd" if name.startswith("winograd") else "StackedPlan"
+    monkeypatch.setattr(convolution, kind, spy := Mock(wraps=getattr(convolution, kind)))
+    convolution.conv2d(make(), paddle.ones(shape))
+    spy.assert_called_once()
 
 
 @pytest.mark.parametrize("pool", [(2,), (3, 2, 1)])

@@ -17,6 +17,7 @@ _LARGE_MAP = 500
 _LARGE_MAP_POINTWISE = 60
 _COLUMNS = 2048
 _FEWEST_SIDE_BY_SIDE = 16
+_MOST_STACKED_FILTERS = 32
 
 
 class Plan:
@@ -47,13 +48,21 @@ class Plan:
         keeps_shape = (filters, self.output) == (channels, self._sides)
         # Mirroring copies the weights, which must be few beside the columns.
         self.is_worth_mirroring = slides and keeps_shape and count * positions > 4 * depth
-        self.shard_size = 2 * CACHE_FLOATS // (channels * area * positions)
+        self.shard_size = 4 * CACHE_FLOATS // (channels * area * positions)
         if not self._is_large:
             wanted = max(self.shard_size, _COLUMNS // positions, _FEWEST_SIDE_BY_SIDE)
             self.shard_size = min(wanted, -(-count // 2))
         self.is_cheap_side_by_side = (
             _FEWEST_SIDE_BY_SIDE * channels * area * positions <= 4 * CACHE_FLOATS
         )
+
+    def filters(self, weight: np.ndarray) -> np.ndarray:
+        """Return the weights that multiply the columns."""
+        return weight
+
+    def by_weight(self, by_filters: np.ndarray) -> np.ndarray:
+        """Turn the gradient of `filters` into that of the weights."""
+        return by_filters
 
     def columns(self, batch: np.ndarray) -> np.ndarray:
         """Return each output position's inputs as a column, in a matrix for each group."""
@@ -105,6 +114,54 @@ class Plan:
         shape = (*padded.shape[:2], *self._kernel, *self._grid, padded.shape[4])
         steps = (row * self._stride[0], column * self._stride[1])
         return as_strided(padded, shape, (products, channel, row, column, *steps, picture))
+
+
+def rows_to_stack(weight: Sequence[int], output: Sequence[int]) -> int:
+    """Return how many output rows a StackedPlan should take at once; 1 where it would not pay."""
+    filters, _, kernel_rows, _ = weight
+    most = min(kernel_rows - 1, _MOST_STACKED_FILTERS // filters)
+    return max((rows for rows in range(2, most + 1) if output[0] % rows == 0), default=1)
+
+
+class StackedPlan(Plan):
+    """For few filters, where laying out the columns costs more than multiplying them.
+
+    Several output rows share one taller window, each with its own shifted copy of the filters.
+    """
+
+    def __init__(
+        self, batch: Sequence[int], weight: Sequence[int], pad: Sequence[int], rows: int
+    ) -> None:
+        filters, depth, height, width = weight
+        super().__init__(batch, (filters * rows, depth, height + rows - 1, width), (rows, 1), pad)
+        self.output = [self.output[0] * rows, self.output[1]]
+        self._rows, self._shifts = rows, [slice(row, row + height) for row in range(rows)]
+
+    def filters(self, weight: np.ndarray) -> np.ndarray:
+        """Return each filter once for each row, moved down by that row."""
+        stacked = np.zeros((len(weight), self._rows, weight.shape[1], *self._kernel), np.float32)
+        for row, shift in enumerate(self._shifts):
+            stacked[:, row, :, shift] = weight
+        return stacked.reshape(-1, *stacked.shape[2:])
+
+    def by_weight(self, by_filters: np.ndarray) -> np.ndarray:
+        """Add up each filter's copies."""
+        stacked = by_filters.reshape(-1, self._rows, *by_filters.shape[1:])
+        return np.sum([stacked[:, row, :, shift] for row, shift in enumerate(self._shifts)], 0)
+
+    def flattened(self, batch: np.ndarray, shard: slice) -> np.ndarray:
+        """Return a shard's outputs in the order of the stacked filters."""
+        maps = self._by_row(batch[shard])
+        return maps.reshape(len(maps), 1, -1, math.prod(maps.shape[3:]))
+
+    def unflatten(self, flat: np.ndarray, batch: np.ndarray, shard: slice) -> None:
+        """The reverse of `flattened`, into `batch`."""
+        maps = self._by_row(batch[shard])
+        maps[...] = flat.reshape(maps.shape)
+
+    def _by_row(self, batch: np.ndarray) -> np.ndarray:
+        maps = self._laid_out(batch)
+        return maps.reshape(*maps.shape[:2], -1, self._rows, *maps.shape[3:]).swapaxes(2, 3)
 
 
 class HalvingPlan(Plan):

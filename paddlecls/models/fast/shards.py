@@ -50,6 +50,18 @@ def blank(*shape: int) -> tuple[Tensor, np.ndarray]:
     return made, array(made)
 
 
+def product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
+    """Multiply stacks of matrices, without the checks that paddle.matmul makes in Python."""
+    return paddle._C_ops.matmul(a, b, flip_a, flip_b)
+
+
+def total(parts: list[np.ndarray]) -> np.ndarray:
+    """Add up the shards' results, into the first."""
+    for part in parts[1:]:
+        parts[0] += part
+    return parts[0]
+
+
 def is_float_batch(x: Tensor) -> bool:
     """Tell whether `x` is what the stand-ins are written for."""
     return x.ndim == 4 and x.dtype == paddle.float32 and 0 not in x.shape
