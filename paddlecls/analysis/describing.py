@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from paddlecls.analysis.charts import FeatureMap
 from paddlecls.analysis.findings import Findings
 from paddlecls.analysis.report import write_report
@@ -13,7 +11,6 @@ from paddlecls.data.imageset import Part
 from paddlecls.data.splitting import spread_sample
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.evaluating import Evaluated
-from paddlecls.parallel import ordered_map
 
 if TYPE_CHECKING:
     from paddlecls.analysis.board import Board
@@ -56,12 +53,8 @@ def describe_evaluation(
     folder: Path, evaluated: Evaluated, model: Classifier, heat_maps: bool
 ) -> None:
     """Write the report of an evaluation on new pictures."""
-    evaluation, pictures, audit = evaluated
-    mapped = spread_sample(evaluation.scored.labels, _MOST_MAPPED // 2)
-    pixels = np.stack(
-        list(ordered_map(model.card.preprocess.pixels, [pictures[row] for row in mapped]))
-    )
-    feature_map = FeatureMap.of(evaluation.scored.labels[mapped], model.outputs(pixels).features)
+    evaluation, pictures, audit, sample, features = evaluated
+    feature_map = FeatureMap.of(evaluation.scored.labels[sample], features)
     by_name = {picture.name: picture for picture in pictures}
     write_report(
         folder,

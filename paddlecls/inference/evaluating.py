@@ -11,16 +11,18 @@ from paddlecls.data.audit import Audit, audit
 from paddlecls.data.copies import find_copies
 from paddlecls.data.decoding import Picture
 from paddlecls.data.sources import read_source
-from paddlecls.data.splitting import units
+from paddlecls.data.splitting import spread_sample, units
 from paddlecls.data.stores import PixelStore
 from paddlecls.data.survey import name_unreadable, survey
 from paddlecls.inference.card import CHOSE_THE_EPOCH, among
 from paddlecls.metrics.evaluation import Evaluation
 from paddlecls.metrics.scored import Outputs, Scored
-from paddlecls.parallel import batched
+from paddlecls.parallel import spans
 
 if TYPE_CHECKING:
     from paddlecls.inference.classifier import Classifier
+
+_SAMPLE = 400  # pictures whose features are kept
 
 
 class Evaluated(NamedTuple):
@@ -29,6 +31,8 @@ class Evaluated(NamedTuple):
     evaluation: Evaluation
     pictures: list[Picture]
     audit: Audit
+    sample: np.ndarray  # some rows from each class, in order
+    sample_features: np.ndarray
 
 
 def evaluate_source(
@@ -70,13 +74,16 @@ def evaluate_source(
     if among(seen.facts["digest"], model.card.choosing_digests).any():
         notes.append(CHOSE_THE_EPOCH)
     pictures = [images.pictures[row] for row in rows]
+    sample, features = np.sort(spread_sample(images.labels[rows], _SAMPLE)), []
 
     def outputs() -> Iterator[Outputs]:
         model.engine.expect(len(pictures))
         with progress("Predicting", len(pictures)) as advance:
-            for batch in batched(pictures, 2 * model.engine.batch_size):
-                yield model.outputs(store.get(batch))
-                advance(len(batch))
+            for span in spans(len(pictures), 2 * model.engine.batch_size):
+                found = model.outputs(store.get(pictures[span]))
+                features.append(found.features[np.isin(np.arange(span.start, span.stop), sample)])
+                yield found
+                advance(span.stop - span.start)
 
     scored = Scored.of(
         model.classes,
@@ -89,4 +96,4 @@ def evaluate_source(
     evaluation = Evaluation(
         scored, model.title, images.name, basis, model.card.thresholds, notes, int(trained.sum())
     )
-    return Evaluated(evaluation, pictures, audit(seen, copies))
+    return Evaluated(evaluation, pictures, audit(seen, copies), sample, np.concatenate(features))
