@@ -74,7 +74,7 @@ def evaluate_source(
     if among(seen.facts["digest"], model.card.choosing_digests).any():
         notes.append(CHOSE_THE_EPOCH)
     pictures = [images.pictures[row] for row in rows]
-    sample, features = np.sort(spread_sample(images.labels[rows], _SAMPLE)), []
+    sample, features = spread_sample(images.labels[rows], _SAMPLE), []
 
     def outputs() -> Iterator[Outputs]:
         model.engine.expect(len(pictures))
