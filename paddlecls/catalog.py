@@ -39,9 +39,9 @@ PRETRAINED = {
         "0bb82595a564991a9d424708b33f5d843f5aaed7f6c0886ff10849ff97022235",
     ),
     "resnet50": Published(
-        "timm/resnet50.a1_in1k",
-        "767268603ca0cb0bfe326fa87277f19c419566ef",
-        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+        "timm/resnet50.tv_in1k",
+        "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+        "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
     ),
     "vgg16": Published(
         "timm/vgg16.tv_in1k",

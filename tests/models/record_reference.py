@@ -11,7 +11,7 @@ import transformers
 SOURCES = {
     "resnet18 64": "resnet18.a1_in1k",
     "resnet34 64": "resnet34.tv_in1k",
-    "resnet50 64": "resnet50.a1_in1k",
+    "resnet50 64": "resnet50.tv_in1k",
     "vgg16 64": "vgg16.tv_in1k",
     "mobilenet_v3 224": "mobilenetv3_large_100.ra_in1k",
     "dinov2_small 126": "vit_small_patch14_dinov2.lvd142m",
