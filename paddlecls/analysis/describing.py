@@ -10,15 +10,13 @@ from paddlecls.config import Config
 from paddlecls.data.imageset import Part
 from paddlecls.data.splitting import spread_sample
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.evaluating import Evaluated
+from paddlecls.inference.evaluating import MOST_MAPPED, Evaluated
 
 if TYPE_CHECKING:
     from paddlecls.analysis.board import Board
     from paddlecls.training.finishing import Finished
     from paddlecls.training.preparing import Prepared
     from paddlecls.training.trained import Trained
-
-_MOST_MAPPED = 400
 
 
 def describe_run(
@@ -32,7 +30,7 @@ def describe_run(
     """Write a run's report and plots, and finish its VisualDL log."""
     assert finished.evaluation and finished.honest
     images = data.images
-    mapped = finished.reported[spread_sample(images.labels[finished.reported], _MOST_MAPPED)]
+    mapped = finished.reported[spread_sample(images.labels[finished.reported], MOST_MAPPED)]
     findings = Findings(
         finished.model,
         finished.evaluation,

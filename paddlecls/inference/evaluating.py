@@ -22,7 +22,7 @@ from paddlecls.parallel import spans
 if TYPE_CHECKING:
     from paddlecls.inference.classifier import Classifier
 
-_SAMPLE = 400  # pictures whose features are kept
+MOST_MAPPED = 400  # pictures on a report's map of features
 
 
 class Evaluated(NamedTuple):
@@ -74,7 +74,7 @@ def evaluate_source(
     if among(seen.facts["digest"], model.card.choosing_digests).any():
         notes.append(CHOSE_THE_EPOCH)
     pictures = [images.pictures[row] for row in rows]
-    sample, features = spread_sample(images.labels[rows], _SAMPLE), []
+    sample, features = spread_sample(images.labels[rows], MOST_MAPPED), []
 
     def outputs() -> Iterator[Outputs]:
         model.engine.expect(len(pictures))

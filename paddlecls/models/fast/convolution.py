@@ -34,7 +34,7 @@ def conv2d(layer: nn.Conv2D, x: Tensor, pool: nn.MaxPool2D | None = None) -> Ten
     if pool and halves(pool) and plan.is_cheap_side_by_side:
         method, pool = Direct(HalvingPlan(*geometry), weight), None
     elif slides and saves_work(x.shape, weight.shape, plan.output):
-        method = Winograd(x.shape, weight, padding)
+        method = Winograd(x.shape, weight, padding, plan.output)
     elif slides and plan.groups == 1 and (rows := rows_to_stack(weight.shape, plan.output)) > 1:
         method = Direct(StackedPlan(x.shape, weight.shape, padding, rows), weight)
     else:

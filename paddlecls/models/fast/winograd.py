@@ -90,10 +90,11 @@ def saves_work(batch: Sequence[int], weight: Sequence[int], output: Sequence[int
 class Winograd:
     """One batch's convolution, at a stride of 1."""
 
-    def __init__(self, batch: Sequence[int], weight: np.ndarray, pad: Sequence[int]) -> None:
+    def __init__(
+        self, batch: Sequence[int], weight: np.ndarray, pad: Sequence[int], output: Sequence[int]
+    ) -> None:
         count, channels, *sides = batch
-        self.output = [side + 2 * p - _KERNEL + 1 for side, p in zip(sides, pad, strict=True)]
-        tiles = _tiles(self.output)
+        self.output, tiles = output, _tiles(output)
         self._inputs = _Transform(*map(_band, (True, True), tiles, sides, pad))
         self._outputs = _Transform(*map(_band, (False, False), tiles, self.output, (0, 0)))
         self._shape, self._for_kernels = weight.shape, _constant(_FOR_KERNELS)
