@@ -27,6 +27,9 @@ CASES = {
     "one by one": (lambda: nn.Conv2D(4, 5, 1), (1, 4, 30, 30)),
     "same shape, wide": (lambda: nn.Conv2D(4, 4, (3, 5), padding=(1, 2)), (3, 4, 30, 31)),
     "same shape, narrow": (lambda: nn.Conv2D(6, 6, 3, padding=1, groups=2), (5, 6, 7, 8)),
+    # An odd number of rows cannot be stacked in twos, so these keep to the plain layout.
+    "wide, odd rows": (lambda: nn.Conv2D(4, 5, 3, padding=1), (3, 4, 31, 30)),
+    "same shape, odd rows": (lambda: nn.Conv2D(4, 4, (3, 5), padding=(1, 2)), (3, 4, 31, 30)),
     "winograd": (lambda: nn.Conv2D(64, 64, 3, padding=1), (8, 64, 16, 16)),
     "winograd, ragged": (lambda: nn.Conv2D(80, 96, 3, padding=(0, 2)), (9, 80, 13, 17)),
     "stacked, narrow": (lambda: nn.Conv2D(6, 16, 5), (37, 6, 30, 27)),
