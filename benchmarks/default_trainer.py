@@ -16,7 +16,7 @@ LOAD_PEERS = (
     "import timm, sklearn.linear_model; timm.create_model('vit_small_patch14_dinov2.lvd142m', True)"
 )
 LOAD_OURS = (
-    "import paddlecls.models as m, paddlecls.analysis.report; "
+    "import paddlecls.models as m, paddlecls.report.page; "
     "[*map(m.pretrained_backbone, ['dinov2_small', 'mobilenet_v3'])]"
 )
 speeds: dict[str, list[float]] = {

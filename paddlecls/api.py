@@ -9,13 +9,13 @@ from paddlecls.config import Config, load_recipe, recipe_name
 from paddlecls.config.recipes import Overrides, parse_overrides
 from paddlecls.console import notice
 from paddlecls.data.audit import Audit, audit
-from paddlecls.data.copies import find_copies
-from paddlecls.data.imageset import part_named
+from paddlecls.data.duplicates import find_copies
+from paddlecls.data.imageset import split_named
 from paddlecls.data.memory import IN_MEMORY
-from paddlecls.data.sources import read_source
-from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.data.readers.sources import read_source
+from paddlecls.data.scan import name_unreadable, scan
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.storage import load_model
+from paddlecls.inference.io import load_model
 
 PathLike = str | os.PathLike[str]
 
@@ -59,7 +59,7 @@ def check(source: Any, labels: Any = None, *, overrides: Overrides = ()) -> Audi
     """Look for what is wrong with a set of pictures. Nothing is trained, fetched or changed."""
     images = read_source(load_recipe(None, overrides).data, source, labels, may_download=False)
     notice(images.describe())
-    seen = survey(images)
+    seen = scan(images)
     if not len(seen.images):
         name_unreadable(seen.unreadable, 0)
     return audit(seen, find_copies(seen.facts, seen.thumbnails))
@@ -80,7 +80,9 @@ def _source_name(recipe: Config) -> str:
         return "python"
     path = Path(os.path.abspath(source))
     name = path.name if path.is_dir() else path.name.partition(".")[0]
-    return name if part_named(name) is None else path.parent.name  # photos/train is filed as photos
+    return (
+        name if split_named(name) is None else path.parent.name
+    )  # photos/train is filed as photos
 
 
 def _with_absolute_source(recipe: Config) -> Config:

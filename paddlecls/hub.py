@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from paddlecls.catalog import PRETRAINED, Published
 from paddlecls.console import notice
 from paddlecls.errors import InputError, suggest
 from paddlecls.files import atomically, file_digest
+from paddlecls.registry import PRETRAINED, Published
 
 _FILE = "model.safetensors"
 

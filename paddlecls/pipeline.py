@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from paddlecls import distributed
 from paddlecls.config import Config
 from paddlecls.console import count, notice
 from paddlecls.data.imageset import ImageSet
-from paddlecls.data.lists import write_lists
+from paddlecls.data.readers.lists import write_lists
 from paddlecls.files import write_json
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.runs import Run, check_vacant
-from paddlecls.inference.storage import MODEL_FILE, load_model
+from paddlecls.inference.io import MODEL_FILE, load_model
 from paddlecls.parallel import cores
+from paddlecls.runs import Run, check_vacant
 from paddlecls.runtime import use_device
-from paddlecls.training import team
 from paddlecls.training.preparing import prepare, trainable
-from paddlecls.training.resuming import check_same_data, run_to_resume
+from paddlecls.training.resume import check_same_data, run_to_resume
 
 
 def run_training(
@@ -23,7 +23,7 @@ def run_training(
 ) -> Classifier:
     """Train, and return the saved model. Of several processes, all but the first exit here."""
     run = run_to_resume(name, out, config) if resume else None
-    if not run and team.is_leader():
+    if not run and distributed.is_leader():
         check_vacant(out, "Name a new folder, or add --resume to finish a run.")
     images = read()
     notice(images.describe())
@@ -31,7 +31,8 @@ def run_training(
     device = use_device(config.device)
     where = f"cpu, {count(cores(), 'thread')}" if device == "cpu" else device
     notice(
-        f"Device: {where}" + (f", in each of {team.size()} processes." if team.size() > 1 else ".")
+        f"Device: {where}"
+        + (f", in each of {distributed.size()} processes." if distributed.size() > 1 else ".")
     )
     data = prepare(images, config)
     if run:
@@ -40,17 +41,17 @@ def run_training(
             notice(f"{run.folder} has already finished.")
             return load_model(run.folder, config.device)
 
-    from paddlecls.analysis.board import open_board, view_command
-    from paddlecls.analysis.describing import describe_run
+    from paddlecls.report.describing import describe_run
+    from paddlecls.report.visualdl_log import open_board, view_command
     from paddlecls.training.finishing import finish
-    from paddlecls.training.loop import GradientTrainer
-    from paddlecls.training.probing import ProbeTrainer
+    from paddlecls.training.probe import ProbeTrainer
+    from paddlecls.training.sgd import GradientTrainer
 
     # Whatever can refuse the recipe comes before the run's folder, so that a refusal leaves none.
     trainer = (
         ProbeTrainer(data, config).train() if config.uses_probe else GradientTrainer(data, config)
     )
-    if not team.is_leader():
+    if not distributed.is_leader():
         if isinstance(trainer, GradientTrainer):
             trainer.train(run.folder if run else None, lambda _: None)
         raise SystemExit(0)

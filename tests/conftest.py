@@ -78,7 +78,7 @@ def cli(capfd):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than the tiny runs of most tests do."""
-    monkeypatch.setattr("paddlecls.analysis.describing.describe_run", lambda *_: None)
+    monkeypatch.setattr("paddlecls.report.describing.describe_run", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

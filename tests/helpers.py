@@ -19,8 +19,8 @@ QUICK = {"model.name": "my_cnn", "data.size": 32, "train.epochs": 2, "train.batc
 
 def photo(seed=0, size=(96, 72), tint=None):
     """A smooth random picture. Pictures of one tint are easy to learn as a class."""
-    chance = np.random.default_rng(seed)
-    coarse = chance.uniform(0, 255, (6, 8, 3))
+    rng = np.random.default_rng(seed)
+    coarse = rng.uniform(0, 255, (6, 8, 3))
     if tint is not None:
         coarse = 0.4 * coarse + 150 * np.eye(3)[tint % 3]
     return Image.fromarray(coarse.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
@@ -49,7 +49,7 @@ def make_classes(root, sizes):
 
 def rows(images):
     """A set as sorted (file name, class, side)."""
-    triples = zip(images.names, images.labels, images.parts, strict=True)
+    triples = zip(images.names, images.labels, images.splits, strict=True)
     return sorted(
         (Path(name).name, images.classes[label], int(part)) for name, label, part in triples
     )

@@ -4,15 +4,15 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from paddlecls import api, catalog
+from paddlecls import api, registry
 from paddlecls.cli import tables
 from paddlecls.config import Config, load_recipe, recipe_name
 from paddlecls.config.recipes import parse_overrides
 from paddlecls.console import notice
 from paddlecls.errors import InputError
 from paddlecls.files import write_json
-from paddlecls.inference.runs import Run, check_vacant, results_folder
-from paddlecls.inference.storage import find_model
+from paddlecls.inference.io import find_model
+from paddlecls.runs import Run, check_vacant, results_folder
 
 # These say how to read new pictures. Any other key given with -c picks among the recipe's runs.
 _READING_KEYS = {
@@ -63,7 +63,7 @@ def run_eval(options: Namespace) -> None:
         evaluation.scored.write_csv(folder / "predictions.csv", str(path))
         write_json(folder / "metrics.json", evaluation.as_dict())
     if options.report and source is not None:
-        from paddlecls.analysis.describing import describe_evaluation
+        from paddlecls.report.describing import describe_evaluation
 
         describe_evaluation(folder, evaluated, model, recipe.report.heat_maps)
     if options.json:
@@ -115,7 +115,7 @@ def run_weights(options: Namespace) -> None:
     """Gather pretrained weights in a folder."""
     from paddlecls.hub import gather_weights
 
-    gather_weights(options.folder, options.names or catalog.DEFAULT_WEIGHTS)
+    gather_weights(options.folder, options.names or registry.DEFAULT_WEIGHTS)
     tables.say(
         f"Copy {options.folder} to the other machine, and set PADDLECLS_WEIGHTS there to its path."
     )

@@ -14,13 +14,13 @@ from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
 from paddlecls.data.decoding import Picture, is_picture_name
 from paddlecls.data.memory import find_pictures, no_pictures
-from paddlecls.data.sources import read_source
-from paddlecls.data.trees import is_archive, walk
+from paddlecls.data.readers.sources import read_source
+from paddlecls.data.readers.trees import is_archive, walk
 from paddlecls.deploy.sorting import copy_into_class_folder
 from paddlecls.errors import InputError, PictureError
 from paddlecls.files import numbered
-from paddlecls.inference.runs import Run
-from paddlecls.inference.storage import load_model
+from paddlecls.inference.io import load_model
+from paddlecls.runs import Run
 
 
 def infer(path: Path, recipe: Config, options: Namespace) -> int:
@@ -37,7 +37,7 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
         chosen, truth = _one_of_each_class(Run.holding(path))
         pictures, total = iter(chosen), len(chosen)
     model = load_model(path, recipe.device)
-    model.engine.expect(total or 0)
+    model.backend.expect(total or 0)
     top_k = min(options.top_k or (5 if options.json else 3), len(model.classes))
     data = (
         ", ".join(paths[:3]) + " …" * (len(paths) > 3)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from paddlecls.data.decoding import Picture
-from paddlecls.data.trees import RUN_MARK
+from paddlecls.data.readers.trees import RUN_MARK
 from paddlecls.errors import InputError
 from paddlecls.files import spreadsheet
 from paddlecls.inference.classifier import Classifier, Prediction
@@ -100,8 +100,8 @@ def plot_file(
     path: Path, model: Classifier, truth: dict[str, str], explain: bool, caption: str
 ) -> Iterator[Sink]:
     """Draw the first pictures beside their probabilities, or as heat maps."""
-    from paddlecls.analysis.galleries import SIDE, Shown, draw_predictions, thumbnail
     from paddlecls.inference.explain import heat_map
+    from paddlecls.report.galleries import SIDE, Shown, draw_predictions, thumbnail
 
     shown: list[Shown] = []
 

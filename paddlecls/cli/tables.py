@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from paddlecls.console import count, printable
 from paddlecls.data.audit import Audit
-from paddlecls.metrics.evaluation import Evaluation
+from paddlecls.evaluation.metrics import Evaluation
 
 _MOST_CLASSES = 40
 _MOST_CLASSES_IN_A_MATRIX = 12

@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from paddlecls import catalog
+from paddlecls import registry
 from paddlecls.config.keys import Count, Fraction, Listed, Section, key
 from paddlecls.errors import suggest
 
@@ -35,9 +35,9 @@ class ModelConfig(Section):
     name: str = key(
         "auto",
         "`auto` lets the default trainer choose. Networks: "
-        + ", ".join(f"`{name}`" for name in catalog.NETWORKS)
+        + ", ".join(f"`{name}`" for name in registry.NETWORKS)
         + ". Backbones, which `+` joins: "
-        + ", ".join(f"`{name}`" for name in catalog.BACKBONES)
+        + ", ".join(f"`{name}`" for name in registry.BACKBONES)
         + ". Your own Layer: `nets.py:MyNet` or `package.module:MyNet`.",
     )
     args: Annotated[dict[str, Any], BeforeValidator(_typed)] = key(
@@ -80,13 +80,13 @@ class ModelConfig(Section):
     @classmethod
     def _known_name(cls, name: str) -> str:
         if (
-            name in ("auto", *catalog.NETWORKS)
-            or catalog.is_users_layer(name)
-            or catalog.backbones_in(name)
+            name in ("auto", *registry.NETWORKS)
+            or registry.is_users_layer(name)
+            or registry.backbones_in(name)
         ):
             return name
-        wrong = next((part for part in name.split("+") if part not in catalog.BACKBONES), name)
-        choices = catalog.BACKBONES + (() if "+" in name else catalog.NETWORKS)
+        wrong = next((part for part in name.split("+") if part not in registry.BACKBONES), name)
+        choices = registry.BACKBONES + (() if "+" in name else registry.NETWORKS)
         raise ValueError(f"there is no '{wrong}'. {suggest(wrong, choices)}")
 
     @field_validator("freeze", mode="before")
@@ -100,9 +100,9 @@ class ModelConfig(Section):
             raise ValueError("dropout has more entries than hidden has layers.")
         if self.weights and ("+" in self.name or self.name == "auto"):
             raise ValueError("weights needs one network or backbone named in model.name.")
-        if self.args and not catalog.is_users_layer(self.name):
+        if self.args and not registry.is_users_layer(self.name):
             raise ValueError("args is for your own Layer, named like nets.py:MyNet.")
-        if self.name != "auto" and not catalog.backbones_in(self.name):
+        if self.name != "auto" and not registry.backbones_in(self.name):
             head_keys = set() if self.name == "mlp" else {"hidden", "activation"}
             if idle := self.changed() & {"freeze", "pool", *head_keys}:
                 raise ValueError(f"{min(idle)} has no effect on {self.name}; it is for backbones.")

@@ -9,7 +9,7 @@ from pydantic import (
     model_validator,
 )
 
-from paddlecls import catalog
+from paddlecls import registry
 from paddlecls.config.data_keys import DataConfig
 from paddlecls.config.keys import OpenFraction, Section, key
 from paddlecls.config.model_keys import ModelConfig
@@ -83,17 +83,19 @@ class Config(Section):
     @property
     def input_size(self) -> tuple[int, int]:
         """The height and width of the network's input."""
-        is_large = self.model.name == "auto" or catalog.backbones_in(self.model.name)
+        is_large = self.model.name == "auto" or registry.backbones_in(self.model.name)
         return self.data.size or ((224, 224) if is_large else (64, 64))
 
     @property
     def _has_pretrained_features(self) -> bool:
-        return all(name in ("auto", *catalog.PRETRAINED) for name in self.model.name.split("+"))
+        return all(name in ("auto", *registry.PRETRAINED) for name in self.model.name.split("+"))
 
     @model_validator(mode="after")
     def _no_idle_keys(self) -> "Config":
         """A key that would silently do nothing is as bad as a misspelt one."""
-        if min(self.input_size) < 32 and (self.uses_probe or catalog.backbones_in(self.model.name)):
+        if min(self.input_size) < 32 and (
+            self.uses_probe or registry.backbones_in(self.model.name)
+        ):
             raise ValueError(
                 "A backbone needs a data.size of 32 or more. Smaller pictures are enlarged."
             )

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from paddlecls.console import count
-from paddlecls.data.imageset import Part
-from paddlecls.data.splitting import find_bursts, members_of
-from paddlecls.data.survey import Survey
+from paddlecls.data.imageset import Split
+from paddlecls.data.scan import Scan
+from paddlecls.data.splits import find_bursts, members_of
 
 _IMBALANCE = 5
 
@@ -77,7 +77,7 @@ class Audit:
         return found
 
 
-def audit(seen: Survey, copies: np.ndarray) -> Audit:
+def audit(seen: Scan, copies: np.ndarray) -> Audit:
     """Gather the findings from a survey and the copies found in it."""
     images, facts = seen.images, seen.facts
     exact = np.unique(facts["digest"], return_inverse=True)[1]
@@ -90,7 +90,7 @@ def audit(seen: Survey, copies: np.ndarray) -> Audit:
         kept = (rows for rows in found if differing_in is None or np.ptp(differing_in[rows]))
         return sorted([images.pictures[row].name for row in rows] for rows in kept)
 
-    sides = {part.name.lower(): images.counts(part) for part in Part if len(images.where(part))}
+    sides = {part.name.lower(): images.counts(part) for part in Split if len(images.where(part))}
     totals = np.bincount(images.labels)
     by_area = facts[np.argsort(facts["width"].astype(int) * facts["height"])]
     ranks = {"smallest": 0, "median": len(facts) // 2, "largest": -1}
@@ -112,6 +112,6 @@ def audit(seen: Survey, copies: np.ndarray) -> Audit:
         duplicates=sets(exact),
         near_duplicates=sets(copies, exact),
         label_conflicts=sets(copies, images.labels),
-        leaks=sets(copies, images.parts),
-        group_leaks=sets(images.groups, images.parts) + sets(bursts, images.parts),
+        leaks=sets(copies, images.splits),
+        group_leaks=sets(images.groups, images.splits) + sets(bursts, images.splits),
     )

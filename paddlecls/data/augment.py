@@ -49,33 +49,33 @@ _OPERATIONS: tuple[Callable[[Image.Image, float], Image.Image], ...] = (
 
 
 def change_pictures(
-    pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, chance: np.random.Generator
+    pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, rng: np.random.Generator
 ) -> np.ndarray:
     """Crop to `size`, apply the policy, flip and erase. Bytes of shape (N, H, W, 3) in and out."""
     if options.crop < 1 or options.policy != "off" or pixels.shape[1:3] != size:
-        pixels = np.stack([_change_one(picture, size, options, chance) for picture in pixels])
+        pixels = np.stack([_change_one(picture, size, options, rng) for picture in pixels])
     if options.flip:
-        flipped = chance.random(len(pixels)) < 0.5
+        flipped = rng.random(len(pixels)) < 0.5
         pixels[flipped] = pixels[flipped, :, ::-1]
-    for row in np.flatnonzero(chance.random(len(pixels)) < options.erase):
-        left, top, right, bottom = map(round, _box(size, chance.uniform(0.02, 0.33), 3.3, chance))
+    for row in np.flatnonzero(rng.random(len(pixels)) < options.erase):
+        left, top, right, bottom = map(round, _box(size, rng.uniform(0.02, 0.33), 3.3, rng))
         pixels[row, top:bottom, left:right] = _FILL
     return pixels
 
 
 def mix_pictures(
-    inputs: np.ndarray, targets: np.ndarray, options: AugmentConfig, chance: np.random.Generator
+    inputs: np.ndarray, targets: np.ndarray, options: AugmentConfig, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Blend pictures (N, 3, H, W) in pairs by mixup or CutMix, and their targets likewise."""
     if not options.mixup and not options.cutmix:
         return inputs, targets
-    cuts = not options.mixup or (options.cutmix and chance.random() < 0.5)
+    cuts = not options.mixup or (options.cutmix and rng.random() < 0.5)
     alpha = options.cutmix if cuts else options.mixup
-    share = float(chance.beta(alpha, alpha))
+    share = float(rng.beta(alpha, alpha))
     others = np.roll(inputs, 1, axis=0)
     if cuts:
         height, width = inputs.shape[2:]
-        left, top, right, bottom = map(round, _box((height, width), share, 1, chance))
+        left, top, right, bottom = map(round, _box((height, width), share, 1, rng))
         inputs[..., top:bottom, left:right] = others[..., top:bottom, left:right]
         share = (bottom - top) * (right - left) / (height * width)
     else:
@@ -84,29 +84,29 @@ def mix_pictures(
 
 
 def _change_one(
-    pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, chance: np.random.Generator
+    pixels: np.ndarray, size: tuple[int, int], options: AugmentConfig, rng: np.random.Generator
 ) -> np.ndarray:
     box = (
-        _box(pixels.shape[:2], chance.uniform(options.crop, 1), 4 / 3, chance)
+        _box(pixels.shape[:2], rng.uniform(options.crop, 1), 4 / 3, rng)
         if options.crop < 1
         else None
     )
     # A second bilinear pass would leave training pictures softer than those met afterwards.
     image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BICUBIC, box)
     for _ in range({"off": 0, "trivial": 1, "rand": 2}[options.policy]):
-        strength = chance.uniform(-1, 1)
+        strength = rng.uniform(-1, 1)
         if options.policy == "rand":
             strength = math.copysign(_RAND_STRENGTH, strength)
-        image = _OPERATIONS[chance.integers(len(_OPERATIONS))](image, strength)
+        image = _OPERATIONS[rng.integers(len(_OPERATIONS))](image, strength)
     return np.asarray(image)
 
 
 def _box(
-    size: tuple[int, ...], area: float, most_stretch: float, chance: np.random.Generator
+    size: tuple[int, ...], area: float, most_stretch: float, rng: np.random.Generator
 ) -> tuple[float, float, float, float]:
     """Return the left, top, right and bottom of a random rectangle of about that area."""
-    stretch = most_stretch ** chance.uniform(-1, 1)
+    stretch = most_stretch ** rng.uniform(-1, 1)
     height = size[0] * min(1, math.sqrt(area / stretch))
     width = size[1] * min(1, math.sqrt(area * stretch))
-    top, left = chance.uniform(0, size[0] - height), chance.uniform(0, size[1] - width)
+    top, left = rng.uniform(0, size[0] - height), rng.uniform(0, size[1] - width)
     return left, top, min(left + width, size[1]), min(top + height, size[0])

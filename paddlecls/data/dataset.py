@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from paddlecls.config import DataConfig
-from paddlecls.data.imageset import ImageSet, Part
-from paddlecls.data.lists import listed_classes, read_lists, write_lists
-from paddlecls.data.locating import Shelf
-from paddlecls.data.preprocess import Preprocess
-from paddlecls.data.sources import read_source
-from paddlecls.data.splitting import hold_out
+from paddlecls.data.imageset import ImageSet, Split
+from paddlecls.data.readers.lists import listed_classes, read_lists, write_lists
+from paddlecls.data.readers.paths import PathResolver
+from paddlecls.data.readers.sources import read_source
+from paddlecls.data.scan import name_unreadable, scan
+from paddlecls.data.splits import hold_out
 from paddlecls.data.stores import PixelStore
-from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.data.transforms import Preprocess
 from paddlecls.runtime import start_paddle
 
 start_paddle()
@@ -77,13 +77,13 @@ class ImageListDataset(paddle.io.Dataset):
 
 
 def _read_list(path: Path) -> ImageSet:
-    shelf = Shelf(path.absolute().parent, None)
-    images = read_lists(shelf, {path.name: Part.TRAIN})
+    resolver = PathResolver(path.absolute().parent, None)
+    images = read_lists(resolver, {path.name: Split.TRAIN})
     # A list that lacks a class must keep the numbers written in it.
-    return images.with_classes(listed_classes(shelf, images), "the listed classes")
+    return images.with_classes(listed_classes(resolver, images), "the listed classes")
 
 
 def _readable(images: ImageSet, stores: list[PixelStore]) -> ImageSet:
-    seen = survey(images, stores)
+    seen = scan(images, stores)
     name_unreadable(seen.unreadable, len(seen.images))
     return seen.images

@@ -15,7 +15,7 @@ from paddlecls.data.decoding import Picture
 from paddlecls.errors import InputError, some
 
 
-class Part(IntEnum):
+class Split(IntEnum):
     """A side of a split. Validation pictures may choose a model; test pictures never do."""
 
     TRAIN = 0
@@ -23,22 +23,22 @@ class Part(IntEnum):
     TEST = 2
 
 
-_PART_NAMES = {
+_SPLIT_NAMES = {
     part: re.compile(
         rf"(seg[_-])?({words})[ _-]?(set|data|dataset|images?|imgs?|list|labels?|集|\d*)",
         re.IGNORECASE,
     )
     for part, words in {
-        Part.TRAIN: "train|training|训练",
-        Part.VALIDATION: "val|valid|validation|eval|evaluation|dev|验证",
-        Part.TEST: "test|testing|测试",
+        Split.TRAIN: "train|training|训练",
+        Split.VALIDATION: "val|valid|validation|eval|evaluation|dev|验证",
+        Split.TEST: "test|testing|测试",
     }.items()
 }
 
 
-def part_named(name: str) -> Part | None:
+def split_named(name: str) -> Split | None:
     """Return the side that a folder, file or cell such as 'seg_train' or 'Valid' stands for."""
-    return next((part for part, names in _PART_NAMES.items() if names.fullmatch(name)), None)
+    return next((part for part, names in _SPLIT_NAMES.items() if names.fullmatch(name)), None)
 
 
 class Row(NamedTuple):
@@ -46,7 +46,7 @@ class Row(NamedTuple):
 
     picture: Picture
     label: str
-    part: Part = Part.TRAIN
+    part: Split = Split.TRAIN
     group: str = ""
 
 
@@ -59,7 +59,7 @@ class ImageSet:
     classes: list[str]
     pictures: list[Picture]
     labels: np.ndarray
-    parts: np.ndarray
+    splits: np.ndarray
     groups: np.ndarray  # a number for each of the user's groups; -1 for none
 
     @classmethod
@@ -95,19 +95,19 @@ class ImageSet:
     @property
     def is_split(self) -> bool:
         """Whether any pictures are held out."""
-        return bool(self.parts.any())
+        return bool(self.splits.any())
 
-    def where(self, part: Part) -> np.ndarray:
+    def where(self, part: Split) -> np.ndarray:
         """Return the positions of one side's pictures."""
-        return np.flatnonzero(self.parts == part)
+        return np.flatnonzero(self.splits == part)
 
-    def last_part(self) -> Part:
+    def last_split(self) -> Split:
         """Return the side to report on: test, or else validation, or else all there is."""
-        return Part(self.parts.max())
+        return Split(self.splits.max())
 
-    def counts(self, part: Part) -> np.ndarray:
+    def counts(self, part: Split) -> np.ndarray:
         """Return one side's number of pictures in each class."""
-        return np.bincount(self.labels[self.parts == part], minlength=len(self.classes))
+        return np.bincount(self.labels[self.splits == part], minlength=len(self.classes))
 
     def take(self, positions: np.ndarray) -> "ImageSet":
         """Return some of the pictures, with the same classes."""
@@ -115,7 +115,7 @@ class ImageSet:
             self,
             pictures=[self.pictures[at] for at in positions],
             labels=self.labels[positions],
-            parts=self.parts[positions],
+            splits=self.splits[positions],
             groups=self.groups[positions],
         )
 
@@ -143,7 +143,7 @@ class ImageSet:
 
     def describe_split(self) -> str:
         """Return, say, '659 train + 98 validation'."""
-        sizes = {part.name.lower(): len(self.where(part)) for part in Part}
+        sizes = {part.name.lower(): len(self.where(part)) for part in Split}
         return " + ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
 
 

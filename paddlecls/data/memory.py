@@ -12,7 +12,7 @@ from PIL import Image
 
 from paddlecls.data.decoding import Content, Picture, is_picture_name
 from paddlecls.data.imageset import ImageSet, Row
-from paddlecls.data.trees import is_archive, open_tree, walk
+from paddlecls.data.readers.trees import is_archive, open_tree, walk
 from paddlecls.errors import InputError
 
 IN_MEMORY = "pictures from Python"

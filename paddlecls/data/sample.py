@@ -63,10 +63,10 @@ CLASSES = tuple(_ANIMALS)
 
 def draw_animal(name: str, number: int) -> Image.Image:
     """Draw one animal. Its place, size, colour and background follow from `number`."""
-    chance = random.Random(f"{name} {number}")
+    rng = random.Random(f"{name} {number}")
     animal = Image.new("RGBA", (_CANVAS, _CANVAS))
     pen = ImageDraw.Draw(animal)
-    tint = [chance.uniform(0.88, 1.1) for _ in range(3)]
+    tint = [rng.uniform(0.88, 1.1) for _ in range(3)]
     for shape in _ANIMALS[name].split(";"):
         kind, colour, *numbers = shape.split()
         fill = tuple(
@@ -77,24 +77,24 @@ def draw_animal(name: str, number: int) -> Image.Image:
             pen.ellipse(points, fill)
         else:
             pen.line(points[1:], fill, points[0], joint="curve")
-    size = round(_SIDE * chance.uniform(0.7, 0.95))
-    animal = animal.rotate(chance.uniform(-10, 10)).resize((size, size), Image.Resampling.LANCZOS)
-    scene = _background(chance)
-    scene.paste(animal, (chance.randint(0, _SIDE - size), chance.randint(0, _SIDE - size)), animal)
+    size = round(_SIDE * rng.uniform(0.7, 0.95))
+    animal = animal.rotate(rng.uniform(-10, 10)).resize((size, size), Image.Resampling.LANCZOS)
+    scene = _background(rng)
+    scene.paste(animal, (rng.randint(0, _SIDE - size), rng.randint(0, _SIDE - size)), animal)
     return scene
 
 
-def _background(chance: random.Random) -> Image.Image:
+def _background(rng: random.Random) -> Image.Image:
     def shade(low_hue: float, high_hue: float, brightness: float) -> tuple[int, ...]:
-        hue, saturation = chance.uniform(low_hue, high_hue), chance.uniform(0.1, 0.35)
-        levels = colorsys.hsv_to_rgb(hue, saturation, brightness + chance.uniform(-0.08, 0.08))
+        hue, saturation = rng.uniform(low_hue, high_hue), rng.uniform(0.1, 0.35)
+        levels = colorsys.hsv_to_rgb(hue, saturation, brightness + rng.uniform(-0.08, 0.08))
         return tuple(round(255 * level) for level in levels)
 
     scene = Image.new("RGB", (_SIDE, _SIDE), shade(0.45, 0.65, 0.78))
     pen = ImageDraw.Draw(scene)
-    horizon = chance.randint(_SIDE // 3, 3 * _SIDE // 4)
+    horizon = rng.randint(_SIDE // 3, 3 * _SIDE // 4)
     for _ in range(3):
-        x, radius = chance.randint(0, _SIDE), chance.randint(8, 26)
+        x, radius = rng.randint(0, _SIDE), rng.randint(8, 26)
         pen.circle((x, horizon), radius, shade(0.25, 0.45, 0.55))
     pen.rectangle((0, horizon, _SIDE, _SIDE), shade(0.15, 0.4, 0.62))
     return scene

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from paddlecls.data.decoding import Picture
-from paddlecls.data.preprocess import Preprocess
+from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError
 from paddlecls.files import cache_folder
 from paddlecls.parallel import ordered_map

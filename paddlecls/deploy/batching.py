@@ -40,7 +40,7 @@ class Batcher:
 
     def _gather(self) -> list[_Job]:
         jobs = [self._jobs.get()]
-        while sum(len(job.pictures) for job in jobs) < self._model.engine.batch_size:
+        while sum(len(job.pictures) for job in jobs) < self._model.backend.batch_size:
             try:
                 jobs.append(self._jobs.get(timeout=_WAIT_FOR_COMPANY_SECONDS))
             except queue.Empty:

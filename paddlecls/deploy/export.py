@@ -16,8 +16,8 @@ from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import CLASSES, draw_animal
 from paddlecls.errors import InputError, suggest
 from paddlecls.files import write_text
+from paddlecls.inference.backends import layer_backend
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.engines import layer_engine
 from paddlecls.inference.graphs import (
     PARAMETERS_FILE,
     PROGRAM_FILE,
@@ -26,8 +26,8 @@ from paddlecls.inference.graphs import (
     silenced,
     traced,
 )
-from paddlecls.inference.runs import Run, check_vacant
-from paddlecls.inference.storage import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
+from paddlecls.inference.io import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
+from paddlecls.runs import Run, check_vacant
 from paddlecls.runtime import start_paddle
 
 TOLERANCE = 1e-3
@@ -177,12 +177,12 @@ def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
 
 
 def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) -> None:
-    if model.layer is not None:  # a fresh engine runs the Layer itself, not a graph traced from it
-        model = replace(model, engine=layer_engine(model.layer, model.card.preprocess.shape))
+    if model.layer is not None:  # a fresh backend runs the Layer itself, not a graph traced from it
+        model = replace(model, backend=layer_backend(model.layer, model.card.preprocess.shape))
 
     def outputs(classifier: Classifier, some: list[Picture]) -> list[np.ndarray]:
         preprocess = classifier.card.preprocess
-        return classifier.engine(
+        return classifier.backend(
             preprocess.normalise(np.stack([preprocess.pixels(each) for each in some]))
         )[:2]
 

@@ -119,7 +119,7 @@ def serve(model: Classifier, host: str, port: int) -> None:
             f"Cannot listen on {host} port {port} ({error}). Choose another with --port."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    model.engine.expect(10**6)
+    model.backend.expect(10**6)
     blank = np.zeros((1, *model.card.preprocess.size, 3), np.uint8)
     model.outputs(blank)  # so that the first answer is quick
     address = f"[{host}]" if ":" in host else host

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from paddlecls.data.preprocess import Preprocess
+from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError
 
 FORMAT_VERSION = 1

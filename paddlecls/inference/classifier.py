@@ -1,4 +1,4 @@
-"""A trained model, however it was made and whichever engine runs it."""
+"""A trained model, however it was made and whichever backend runs it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +11,17 @@ from paddlecls.config import load_recipe
 from paddlecls.data.decoding import Picture
 from paddlecls.data.memory import find_pictures
 from paddlecls.errors import InputError, PictureError
+from paddlecls.evaluation.predictions import Outputs, best_first
+from paddlecls.evaluation.thresholds import decide
+from paddlecls.inference.backends import Backend
 from paddlecls.inference.card import Card
-from paddlecls.inference.engines import Engine
 from paddlecls.inference.graphs import Graph
-from paddlecls.metrics.decisions import decide
-from paddlecls.metrics.scored import Outputs, best_first
 from paddlecls.parallel import batched, ordered_map
 
 if TYPE_CHECKING:
     from paddle import nn
 
-    from paddlecls.metrics.evaluation import Evaluation
+    from paddlecls.evaluation.metrics import Evaluation
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Classifier:
 
     path: Path
     card: Card
-    engine: Engine
+    backend: Backend
     layer: "nn.Layer | None" = None  # normalised pictures to [probabilities, familiarity, features]
     graph: Graph | None = None  # the same, where the model holds a graph and no Layer
 
@@ -83,8 +83,8 @@ class Classifier:
         """Yield each picture's result or error in order, in constant memory."""
         if top_k < 1:
             raise InputError(f"top_k is {top_k}. Ask for 1 class or more.")
-        size = max(32, 2 * self.engine.batch_size)
-        # The next round is decoded while the network runs, as far as the engine frees the GIL.
+        size = max(32, 2 * self.backend.batch_size)
+        # The next round is decoded while the network runs, as far as the backend frees the GIL.
         for batch in batched(ordered_map(self._decode, find_pictures(pictures), ahead=size), size):
             good = [each for each in batch if not isinstance(each, PictureError)]
             answers = iter(self._answer(*zip(*good, strict=True), top_k=top_k) if good else ())
@@ -112,7 +112,7 @@ class Classifier:
 
     def outputs(self, pixels: np.ndarray) -> Outputs:
         """Run the network on resized pictures, bytes of shape (N, height, width, 3)."""
-        probabilities, familiarity, features = self.engine(self.card.preprocess.normalise(pixels))
+        probabilities, familiarity, features = self.backend(self.card.preprocess.normalise(pixels))
         return Outputs(probabilities, familiarity < self.card.unfamiliar_below, features)
 
     def evaluate(
@@ -123,7 +123,7 @@ class Classifier:
     ) -> "Evaluation":
         """Score labelled pictures, or with no source return the figures of the model's run."""
         from paddlecls.inference.evaluating import evaluate_source
-        from paddlecls.inference.runs import Run
+        from paddlecls.runs import Run
 
         if source is None:
             return Run.holding(self.path).evaluation()

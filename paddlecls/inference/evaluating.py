@@ -8,15 +8,15 @@ import numpy as np
 from paddlecls.config import DataConfig
 from paddlecls.console import count, notice, progress
 from paddlecls.data.audit import Audit, audit
-from paddlecls.data.copies import find_copies
 from paddlecls.data.decoding import Picture
-from paddlecls.data.sources import read_source
-from paddlecls.data.splitting import spread_sample, units
+from paddlecls.data.duplicates import find_copies
+from paddlecls.data.readers.sources import read_source
+from paddlecls.data.scan import name_unreadable, scan
+from paddlecls.data.splits import spread_sample, units
 from paddlecls.data.stores import PixelStore
-from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.evaluation.metrics import Evaluation
+from paddlecls.evaluation.predictions import Outputs, Predictions
 from paddlecls.inference.card import CHOSE_THE_EPOCH, among
-from paddlecls.metrics.evaluation import Evaluation
-from paddlecls.metrics.scored import Outputs, Scored
 from paddlecls.parallel import spans
 
 if TYPE_CHECKING:
@@ -41,12 +41,12 @@ def evaluate_source(
     """Score a source, or the held-out side of one that is split."""
     images = read_source(options, source, labels, known=model.classes)
     notice(images.describe())
-    basis = f"{images.last_part().name.lower()} pictures" if images.is_split else "unseen pictures"
-    images = images.take(images.where(images.last_part())).with_classes(
+    basis = f"{images.last_split().name.lower()} pictures" if images.is_split else "unseen pictures"
+    images = images.take(images.where(images.last_split())).with_classes(
         model.classes, "the model's classes"
     )
     store = PixelStore(model.card.preprocess, len(images), may_use_disk=False)
-    seen = survey(images, [store])
+    seen = scan(images, [store])
     name_unreadable(seen.unreadable, len(seen.images))
     images, copies = seen.images, find_copies(seen.facts, seen.thumbnails)
 
@@ -77,15 +77,15 @@ def evaluate_source(
     sample, features = spread_sample(images.labels[rows], MOST_MAPPED), []
 
     def outputs() -> Iterator[Outputs]:
-        model.engine.expect(len(pictures))
+        model.backend.expect(len(pictures))
         with progress("Predicting", len(pictures)) as advance:
-            for span in spans(len(pictures), 2 * model.engine.batch_size):
+            for span in spans(len(pictures), 2 * model.backend.batch_size):
                 found = model.outputs(store.get(pictures[span]))
                 features.append(found.features[np.isin(np.arange(span.start, span.stop), sample)])
                 yield found
                 advance(span.stop - span.start)
 
-    scored = Scored.of(
+    scored = Predictions.of(
         model.classes,
         [picture.name for picture in pictures],
         images.labels[rows],

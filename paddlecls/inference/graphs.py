@@ -55,7 +55,7 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
     """Yield a passing folder with the layer's graph, whose input 'x' has a free batch size."""
     import paddle
 
-    from paddlecls.models.fast import traceable
+    from paddlecls._cpu_ops import traceable
 
     class Entry(paddle.nn.Layer):
         def __init__(self) -> None:

@@ -4,10 +4,10 @@ from paddlecls.runtime import start_paddle
 
 start_paddle()
 
-from paddlecls.models.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
-from paddlecls.models.classics import CifarCNN, DogsCatsCNN, ScenesCNN
-from paddlecls.models.pretrained import pretrained_backbone
+from paddlecls.models.backbones.pretrained import pretrained_backbone
 from paddlecls.models.small_resnet import SmallResNet
+from paddlecls.models.tutorials.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
+from paddlecls.models.tutorials.classics import CifarCNN, DogsCatsCNN, ScenesCNN
 
 __all__ = [
     "AttentionCNN",

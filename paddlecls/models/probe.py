@@ -6,9 +6,9 @@ from typing import NamedTuple
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls.models.backbone import Backbone
+from paddlecls.models.backbones.base import Backbone
+from paddlecls.models.backbones.pretrained import untrained_backbone
 from paddlecls.models.layers import Resize
-from paddlecls.models.pretrained import untrained_backbone
 
 
 class View(NamedTuple):

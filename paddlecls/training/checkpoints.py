@@ -10,7 +10,7 @@ from paddle import nn
 
 from paddlecls.arrays import Weights, prefixed, read_arrays, under, write_arrays
 from paddlecls.models.weights import fill, weights_of
-from paddlecls.training.optimising import Average
+from paddlecls.training.optimizers import Average
 from paddlecls.training.trained import History
 
 CHECKPOINT_FILE = "checkpoint.safetensors"

@@ -8,20 +8,20 @@ import numpy as np
 
 from paddlecls.config import Config
 from paddlecls.console import count
-from paddlecls.data.imageset import Part
-from paddlecls.data.splitting import spread_sample
+from paddlecls.data.imageset import Split
+from paddlecls.data.splits import spread_sample
 from paddlecls.errors import some
+from paddlecls.evaluation.calibration import softmax
+from paddlecls.evaluation.metrics import Evaluation, share
+from paddlecls.evaluation.predictions import Outputs, Predictions
+from paddlecls.evaluation.thresholds import pictures_needed, recall_threshold
 from paddlecls.inference.card import CHOSE_THE_EPOCH, Card, pack_digests
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.storage import save_model
-from paddlecls.metrics.calibration import softmax
-from paddlecls.metrics.decisions import pictures_needed, recall_threshold
-from paddlecls.metrics.evaluation import Evaluation, share
-from paddlecls.metrics.scored import Outputs, Scored
+from paddlecls.inference.io import save_model
 from paddlecls.models.scorer import Scorer
 from paddlecls.parallel import spans
-from paddlecls.training.choosing import unit_rows
 from paddlecls.training.preparing import Prepared
+from paddlecls.training.selection import unit_rows
 from paddlecls.training.trained import Trained
 
 FALSE_UNFAMILIAR = 0.02  # the share of ordinary pictures that the mark is allowed to catch
@@ -37,7 +37,7 @@ class Finished:
     model: Classifier
     evaluation: Evaluation | None  # none where no picture could be held out
     reported: np.ndarray  # the evaluation's rows among the run's pictures
-    honest: Scored | None  # every picture with a prediction that did not learn from its label
+    honest: Predictions | None  # every picture with a prediction that did not learn from its label
 
 
 class _Familiarity:
@@ -45,7 +45,7 @@ class _Familiarity:
 
     def __init__(self, data: Prepared, trained: Trained) -> None:
         images = data.images
-        training = images.where(Part.TRAIN)
+        training = images.where(Split.TRAIN)
         # A gradient-trained network must be run again for these, so it makes do with fewer.
         most = _MOST_REFERENCES if not trained.history else _MOST_REFERENCES // 8
         rows = training[spread_sample(images.labels[training], max(most, 2 * len(images.classes)))]
@@ -80,7 +80,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
         preprocess=data.pixels.preprocess,
         unfamiliar_below=familiarity.mark,
         thresholds=thresholds,
-        trained_digests=pack_digests(data.digests[images.where(Part.TRAIN)]),
+        trained_digests=pack_digests(data.digests[images.where(Split.TRAIN)]),
         choosing_digests=pack_digests(data.digests[choosing]),
     )
     scorer = Scorer(trained.network, *familiarity.references.T.shape)
@@ -88,7 +88,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
     scorer.references.set_value(np.ascontiguousarray(familiarity.references.T))
     model = save_model(path, scorer, card, trained.architecture)
 
-    rows = np.union1d(trained.honest, images.where(Part.TEST))
+    rows = np.union1d(trained.honest, images.where(Split.TEST))
     if not len(rows):
         return Finished(model, None, rows, None)
 
@@ -102,7 +102,7 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
             )
 
     names = [images.pictures[row].name for row in rows]
-    honest = Scored.of(
+    honest = Predictions.of(
         images.classes,
         names,
         images.labels[rows],
@@ -110,16 +110,16 @@ def finish(data: Prepared, trained: Trained, config: Config, path: Path) -> Fini
         outputs(),
         card.thresholds_by_id,
     )
-    part = images.last_part()
-    is_reported = images.parts[rows] == part
+    part = images.last_split()
+    is_reported = images.splits[rows] == part
     scored = honest.take(np.flatnonzero(is_reported))
-    basis = "out-of-fold predictions" if part == Part.TRAIN else f"{part.name.lower()} pictures"
-    if thresholds and part != Part.TEST:
+    basis = "out-of-fold predictions" if part == Split.TRAIN else f"{part.name.lower()} pictures"
+    if thresholds and part != Split.TEST:
         notes.append("The thresholds were set on these same pictures, with a margin for chance.")
-    if trained.validation_chose_epoch and part == Part.VALIDATION:
+    if trained.validation_chose_epoch and part == Split.VALIDATION:
         notes.insert(0, CHOSE_THE_EPOCH)
     notes = _caveats(data, scored, rows[is_reported]) + notes
-    if part == Part.TEST and (validated := images.parts[rows] == Part.VALIDATION).any():
+    if part == Split.TEST and (validated := images.splits[rows] == Split.VALIDATION).any():
         notes.append(
             "On the validation pictures the accuracy is "
             f"{share(honest.right[validated], honest.units[validated])}."
@@ -154,7 +154,7 @@ def _thresholds(
     return thresholds, notes
 
 
-def _caveats(data: Prepared, scored: Scored, rows: np.ndarray) -> list[str]:
+def _caveats(data: Prepared, scored: Predictions, rows: np.ndarray) -> list[str]:
     images, notes = data.images, []
     present = set(scored.labels.tolist())
     if unscored := [name for label, name in enumerate(images.classes) if label not in present]:
@@ -165,7 +165,7 @@ def _caveats(data: Prepared, scored: Scored, rows: np.ndarray) -> list[str]:
     if data.audit.unreadable:
         notes.append(f"{count(len(data.audit.unreadable), 'unreadable file')} left out.")
     if images.is_split:
-        training = images.where(Part.TRAIN)
+        training = images.where(Split.TRAIN)
         copied = np.isin(data.copies[rows], data.copies[training])
         related = np.isin(data.units[rows], data.units[training]) & ~copied
         for leaked, how in ((copied, "a copy"), (related, "others of their group or burst")):

@@ -8,12 +8,12 @@ import numpy as np
 from paddlecls.config import Config
 from paddlecls.console import count, notice
 from paddlecls.data.audit import Audit, audit
-from paddlecls.data.copies import find_copies
-from paddlecls.data.imageset import ImageSet, Part
-from paddlecls.data.preprocess import Preprocess
-from paddlecls.data.splitting import hold_out, units
+from paddlecls.data.duplicates import find_copies
+from paddlecls.data.imageset import ImageSet, Split
+from paddlecls.data.scan import name_unreadable, scan
+from paddlecls.data.splits import hold_out, units
 from paddlecls.data.stores import PixelStore
-from paddlecls.data.survey import name_unreadable, survey
+from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError, some, suggest
 
 DEFAULT_HOLD_OUT = 0.15
@@ -35,14 +35,14 @@ class Prepared:
     def fingerprint(self) -> str:
         """A digest that changes with any picture, label or side of the split."""
         images = self.images
-        arrays = (self.digests, images.labels.astype("<i8"), images.parts)
+        arrays = (self.digests, images.labels.astype("<i8"), images.splits)
         classes = "\0".join(images.classes).encode(errors="replace")
         return hashlib.sha256(b"".join(each.tobytes() for each in arrays) + classes).hexdigest()
 
     @property
     def scorable(self) -> np.ndarray:
         """For each class, whether it has two training units, so that one can be held out."""
-        rows = self.images.where(Part.TRAIN)
+        rows = self.images.where(Split.TRAIN)
         pairs = np.unique(np.stack([self.images.labels[rows], self.units[rows]], 1), axis=0)
         return np.bincount(pairs[:, 0], minlength=len(self.images.classes)) > 1
 
@@ -50,7 +50,7 @@ class Prepared:
 def trainable(images: ImageSet, config: Config) -> ImageSet:
     """Keep the classes that have training pictures, or say why training cannot start."""
     classes = [
-        name for name, size in zip(images.classes, images.counts(Part.TRAIN), strict=True) if size
+        name for name, size in zip(images.classes, images.counts(Split.TRAIN), strict=True) if size
     ]
     if not classes:
         raise InputError(f"{images.name} has no training pictures. Add a 'train' folder or list.")
@@ -71,7 +71,7 @@ def prepare(images: ImageSet, config: Config) -> Prepared:
     if height := config.augment.resize:
         larger = (height, round(height * preprocess.size[1] / preprocess.size[0]))
         stores.append(PixelStore(replace(preprocess, size=larger), len(images)))
-    seen = survey(images, stores, cached=config.uses_probe)
+    seen = scan(images, stores, cached=config.uses_probe)
     name_unreadable(seen.unreadable, len(seen.images))
     copies = find_copies(seen.facts, seen.thumbnails)
     images = trainable(seen.images, config)
@@ -100,7 +100,7 @@ def _split(images: ImageSet, unit_of: np.ndarray, config: Config) -> ImageSet:
     needs_validation = not config.uses_probe and bool(
         train.calibrate or train.patience or config.decision.recall
     )
-    if len(images.where(Part.VALIDATION)):
+    if len(images.where(Split.VALIDATION)):
         return images
     if share == "auto" and config.uses_probe:
         return images

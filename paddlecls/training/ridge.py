@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from paddlecls.data.splitting import members_of
+from paddlecls.data.splits import members_of
 from paddlecls.parallel import spans
 
 _CHUNK = 4096

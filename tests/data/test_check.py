@@ -83,15 +83,15 @@ def test_copies_are_found_among_more_pictures_than_one_leaf_holds():
 @needs_shared
 @pytest.mark.parametrize("name", ["animals", "birds", "scenes", "steel", "waste"])
 def test_planted_copies_of_real_photos(name):
-    chance = random.Random(0)
-    paths = chance.sample(sorted((SHARED / "data" / name).rglob("*.jpg")), 200)
+    rng = random.Random(0)
+    paths = rng.sample(sorted((SHARED / "data" / name).rglob("*.jpg")), 200)
     copies = []
     for path in paths[:100]:
-        image, scale = Image.open(path).convert("RGB"), chance.uniform(0.5, 1)
+        image, scale = Image.open(path).convert("RGB"), rng.uniform(0.5, 1)
         copies.append(
             encoded(
                 image.resize([round(side * scale) for side in image.size]),
-                quality=chance.randint(50, 95),
+                quality=rng.randint(50, 95),
             )
         )
     found = [set(files) for files in paddlecls.check(paths + copies, [0] * 300).near_duplicates]

@@ -2,7 +2,7 @@ import pytest
 
 from paddlecls import InputError
 from paddlecls.config import DataConfig
-from paddlecls.data.sources import read_source
+from paddlecls.data.readers.sources import read_source
 from tests.helpers import make_files, rows
 
 

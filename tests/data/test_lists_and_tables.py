@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from paddlecls import InputError
 from paddlecls.config import DataConfig
-from paddlecls.data.sources import read_source
+from paddlecls.data.readers.sources import read_source
 from tests.helpers import make_files, rows
 
 EXPECTED = [("a (1).jpg", "cat", 0), ("b.jpg", "大 狗", 0)]
@@ -56,7 +56,7 @@ def test_a_training_list_brings_its_fellows_and_the_label_files_order(read):
     images = read(
         {"train.txt": "a (1).jpg 0", "val.txt": "b.jpg 1", "labels.txt": "zebra\nant"}, "train.txt"
     )
-    assert (images.classes, images.parts.tolist()) == (["zebra", "ant"], [0, 1])
+    assert (images.classes, images.splits.tolist()) == (["zebra", "ant"], [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_split_and_group_columns(read):
     images = read(
         {"a.csv": "file,label,Split,Camera\na (1).jpg,1.0,train,n\nb.jpg,2,Test,s"}, group="camera"
     )
-    assert (images.classes, images.parts.tolist(), images.groups.tolist()) == (
+    assert (images.classes, images.splits.tolist(), images.groups.tolist()) == (
         ["1", "2"],
         [0, 2],
         [0, 1],

@@ -13,8 +13,8 @@ from PIL import Image
 from paddlecls import InputError
 from paddlecls.config import DataConfig
 from paddlecls.data import published
+from paddlecls.data.readers.sources import read_source
 from paddlecls.data.sample import CLASSES, PER_CLASS, draw_animal
-from paddlecls.data.sources import read_source
 from tests.helpers import ROOT, photo
 
 PLANES = np.random.default_rng(0).integers(256, size=(2, 3072), dtype=np.uint8)

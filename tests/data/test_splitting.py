@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlecls.data.decoding import Picture
-from paddlecls.data.imageset import ImageSet, Part, Row
-from paddlecls.data.splitting import find_bursts, hold_out
-from paddlecls.data.survey import FACTS
+from paddlecls.data.imageset import ImageSet, Row, Split
+from paddlecls.data.scan import FACTS
+from paddlecls.data.splits import find_bursts, hold_out
 
 
 def labelled(labels):
@@ -22,27 +22,29 @@ def labelled(labels):
 def test_no_unit_is_parted_and_no_class_is_left_untrained(pairs, share, seed):
     labels, units = np.array(pairs).T
     split = hold_out(labelled(labels), units, share, seed)
-    assert not set(units[split.parts == Part.TRAIN]) & set(units[split.parts == Part.VALIDATION])
-    assert split.counts(Part.TRAIN).all()
-    assert np.array_equal(split.parts, hold_out(labelled(labels), units, share, seed).parts)
+    assert not set(units[split.splits == Split.TRAIN]) & set(
+        units[split.splits == Split.VALIDATION]
+    )
+    assert split.counts(Split.TRAIN).all()
+    assert np.array_equal(split.splits, hold_out(labelled(labels), units, share, seed).splits)
 
 
 @given(st.lists(st.integers(2, 60), min_size=1, max_size=4), st.floats(0.05, 0.5))
 def test_each_class_gives_its_share(sizes, share):
     labels = np.repeat(range(len(sizes)), sizes)
-    held = hold_out(labelled(labels), np.arange(len(labels)), share, 0).counts(Part.VALIDATION)
+    held = hold_out(labelled(labels), np.arange(len(labels)), share, 0).counts(Split.VALIDATION)
     assert held.all()
     assert np.abs(held - np.array(sizes) * share).max() <= 1
 
 
 def test_95_against_5_has_both_on_each_side():
     split = hold_out(labelled([0] * 95 + [1] * 5), np.arange(100), 0.15, 0)
-    assert split.counts(Part.VALIDATION).tolist() == [14, 1]
+    assert split.counts(Split.VALIDATION).tolist() == [14, 1]
 
 
 def test_one_of_two_large_groups_is_held_out():
     assert hold_out(labelled([0, 1] * 20), np.arange(40) // 20, 0.1, 0).counts(
-        Part.VALIDATION
+        Split.VALIDATION
     ).tolist() == [10, 10]
 
 

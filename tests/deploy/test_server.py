@@ -98,7 +98,7 @@ def test_requests_that_wait_are_run_together(small_model):
         release.wait(30)
         return small_model.stream(pictures, top_k)
 
-    batcher = Batcher(SimpleNamespace(engine=small_model.engine, stream=stream))
+    batcher = Batcher(SimpleNamespace(backend=small_model.backend, stream=stream))
     waiting = [batcher.submit([Picture(str(n), lambda: JPEGS[0])], 1) for n in range(6)]
     release.set()
     assert [each.result(60)[0].file_name for each in waiting] == list("012345")

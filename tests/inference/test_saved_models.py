@@ -7,12 +7,12 @@ import pytest
 from PIL import Image
 
 import paddlecls
-from paddlecls import InputError, catalog
+from paddlecls import InputError, registry
 from paddlecls.arrays import read_arrays, write_arrays
 from paddlecls.config import ModelConfig
-from paddlecls.inference.engines import layer_engine
+from paddlecls.inference.backends import layer_backend
 from paddlecls.inference.explain import heat
-from paddlecls.models.building import build_network
+from paddlecls.models.factory import build_network
 from tests.helpers import encoded, photo, probabilities
 
 
@@ -26,7 +26,7 @@ def rewritten(model, change):
 def test_a_model_works_alone_with_no_pretrained_weights_at_hand(
     default_model, new_photos, monkeypatch
 ):
-    monkeypatch.delattr("paddlecls.models.pretrained.weights_file")
+    monkeypatch.delattr("paddlecls.models.backbones.pretrained.weights_file")
     moved = paddlecls.load(shutil.copy(default_model.path, "任意.safetensors"))
     np.testing.assert_allclose(
         probabilities(moved, new_photos), probabilities(default_model, new_photos), atol=1e-4
@@ -64,7 +64,7 @@ def test_half_a_model_is_refused(small_model):
         paddlecls.load("half.safetensors")
 
 
-def test_a_wide_photo_gets_the_same_answer_in_every_form_and_engine(small_model):
+def test_a_wide_photo_gets_the_same_answer_in_every_form_and_backend(small_model):
     wide, model = photo(3, (200, 100)), paddlecls.load(small_model.path)
     wide.save("wide.png")
     few = probabilities(
@@ -75,18 +75,18 @@ def test_a_wide_photo_gets_the_same_answer_in_every_form_and_engine(small_model)
 
 
 @pytest.mark.parametrize(
-    "name", [*catalog.NETWORKS, *catalog.BACKBONES[:1], "mobilenet_v3", "resnet50", "vgg11"]
+    "name", [*registry.NETWORKS, *registry.BACKBONES[:1], "mobilenet_v3", "resnet50", "vgg11"]
 )
 def test_the_compiled_graph_of_each_network_is_the_layer(name):
     size = (90, 90) if name == "scenes_cnn" else (42, 56)
     network = build_network(ModelConfig(name=name), 3, size, 0, starting_weights=False)
-    engine, x = (
-        layer_engine(network, (3, *size)),
+    backend, x = (
+        layer_backend(network, (3, *size)),
         np.random.default_rng(0).random((3, 3, *size), np.float32),
     )
-    [eager] = engine(x)
-    engine.expect(1000)
-    np.testing.assert_allclose(engine(x)[0], eager, atol=1e-4 * np.abs(eager).max())
+    [eager] = backend(x)
+    backend.expect(1000)
+    np.testing.assert_allclose(backend(x)[0], eager, atol=1e-4 * np.abs(eager).max())
 
 
 def test_training_files_are_never_passed_off_as_unseen(small_model, photos, new_photos):

@@ -5,9 +5,9 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from paddlecls._cpu_ops import convolution, elementwise, faster, normalisation
 from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
-from paddlecls.models.convnets import Vgg
-from paddlecls.models.fast import convolution, elementwise, faster, normalisation
+from paddlecls.models.backbones.convnets import Vgg
 
 import paddle  # isort: skip
 from paddle import nn  # isort: skip
@@ -66,11 +66,11 @@ CASES = {
 
 def everything(layer, shape, context):
     """Return the output, every gradient and the running statistics."""
-    chance = np.random.default_rng(0)
-    x = paddle.to_tensor(chance.normal(0.3, 1, shape).astype(np.float32), stop_gradient=False)
+    rng = np.random.default_rng(0)
+    x = paddle.to_tensor(rng.normal(0.3, 1, shape).astype(np.float32), stop_gradient=False)
     with context:
         y = layer(x)
-        y.backward(paddle.to_tensor(chance.normal(size=y.shape).astype(np.float32)))
+        y.backward(paddle.to_tensor(rng.normal(size=y.shape).astype(np.float32)))
     gradients = [p.grad for p in layer.parameters() if not p.stop_gradient]
     return [each.numpy() for each in (y, x.grad, *gradients, *layer.state_dict().values())]
 

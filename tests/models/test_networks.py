@@ -4,7 +4,7 @@ import pytest
 from paddlecls import InputError
 from paddlecls.config import load_recipe
 from paddlecls.models import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
-from paddlecls.models.building import build_network
+from paddlecls.models.factory import build_network
 
 import paddle  # isort: skip
 

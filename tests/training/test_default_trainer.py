@@ -9,7 +9,7 @@ from PIL import Image
 
 import paddlecls
 from paddlecls.data.sample import draw_animal
-from paddlecls.inference.engines import Engine
+from paddlecls.inference.backends import Backend
 from paddlecls.runtime import has_bfloat16
 from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo, probabilities
 
@@ -61,8 +61,8 @@ def test_a_picture_of_another_kind_is_unfamiliar(default_model):
 def test_relabelling_and_adding_computes_only_the_new_picture(tmp_path, monkeypatch):
     root = make_classes(tmp_path / "set", {"one": 4, "two": 4})
     first = paddlecls.train(root, overrides=SMALL)
-    computed, run = [], Engine.__call__
-    monkeypatch.setattr(Engine, "__call__", lambda self, x: computed.extend(x) or run(self, x))
+    computed, run = [], Backend.__call__
+    monkeypatch.setattr(Backend, "__call__", lambda self, x: computed.extend(x) or run(self, x))
     assert paddlecls.train(root, overrides=SMALL).evaluate().loss == first.evaluate().loss
     (root / "one/000.jpg").rename(root / "two/moved.jpg")
     photo(77).save(root / "one/001.jpg")

@@ -14,8 +14,8 @@ from paddlecls.arrays import read_arrays
 from paddlecls.config import TrainConfig
 from paddlecls.models import pretrained_backbone
 from paddlecls.training import checkpoints
-from paddlecls.training.loop import GradientTrainer
-from paddlecls.training.optimising import learning_rate
+from paddlecls.training.optimizers import learning_rate
+from paddlecls.training.sgd import GradientTrainer
 from tests.helpers import QUICK, ROOT, as_arguments, make_files
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -153,7 +153,7 @@ def test_resuming_a_changed_run_says_what_changed(photos, monkeypatch):
 
 def test_a_loss_that_turns_nan_stops_and_keeps_the_last_good_checkpoint(photos, monkeypatch):
     monkeypatch.setattr(
-        "paddlecls.training.loop.learning_rate",
+        "paddlecls.training.sgd.learning_rate",
         lambda _, step, steps: 1e-3 if step < steps else 1e30,
     )
     with pytest.raises(InputError, match="NaN or infinite in epoch 2"):

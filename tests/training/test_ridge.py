@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge as Reference
 
-from paddlecls.training.choosing import Block, hold_contest
 from paddlecls.training.ridge import Ridge
+from paddlecls.training.selection import Block, hold_contest
 
 
 @pytest.mark.parametrize(
@@ -13,12 +13,12 @@ from paddlecls.training.ridge import Ridge
 )
 def test_held_out_scores_equal_refitting_without_the_unit(count, width, unit_size, monkeypatch):
     monkeypatch.setattr("paddlecls.training.ridge._CHUNK", 16)
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     x, labels = (
-        chance.normal(1, 1, (count, width)).astype(np.float32),
-        chance.integers(3, size=count),
+        rng.normal(1, 1, (count, width)).astype(np.float32),
+        rng.integers(3, size=count),
     )
-    weights, units = chance.uniform(0.5, 2, count), chance.permutation(count) // unit_size
+    weights, units = rng.uniform(0.5, 2, count), rng.permutation(count) // unit_size
     ridge = Ridge(x.__getitem__, labels, 3, weights, units)
 
     def refit(rows):
@@ -39,7 +39,7 @@ def test_held_out_scores_equal_refitting_without_the_unit(count, width, unit_siz
 
 
 def test_choosing_among_useless_features_does_not_flatter():
-    chance, rows, winners, reported = np.random.default_rng(0), np.arange(80), [], []
+    rng, rows, winners, reported = np.random.default_rng(0), np.arange(80), [], []
     labels = rows % 2
     data = SimpleNamespace(
         images=SimpleNamespace(labels=labels, classes="ab"), units=rows, scorable=np.ones(2, bool)
@@ -48,7 +48,7 @@ def test_choosing_among_useless_features_does_not_flatter():
         contest = hold_contest(
             data,
             rows,
-            [[Block(chance.normal(size=(80, 60)).astype(np.float32), rows)] for _ in range(15)],
+            [[Block(rng.normal(size=(80, 60)).astype(np.float32), rows)] for _ in range(15)],
         )
         winners.append(contest.accuracy(contest.best()))
         reported.append(np.mean(contest.out_of_fold_logits(2)[rows].argmax(1) == labels))

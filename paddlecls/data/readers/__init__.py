@@ -1,0 +1,1 @@
+"""From a folder, archive, list or table to an ImageSet."""

@@ -1,0 +1,1 @@
+"""Features from frozen networks. Nothing here needs labels."""

@@ -1,0 +1,146 @@
+"""From a recipe's `model` section to a network for gradient training."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+
+from paddlecls import registry
+from paddlecls.config import ModelConfig
+from paddlecls.errors import InputError
+from paddlecls.models.backbones.pretrained import pretrained_backbone, untrained_backbone
+from paddlecls.models.layers import Bag, Head, Recolour, trial_width
+from paddlecls.models.small_resnet import SmallResNet
+from paddlecls.models.tutorials.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
+from paddlecls.models.tutorials.classics import CifarCNN, DogsCatsCNN, ScenesCNN
+from paddlecls.models.users_layer import users_layer
+from paddlecls.models.weights import fill, read_weights
+
+_NETWORKS: dict[str, Callable[..., nn.Layer]] = {
+    "my_cnn": MyCNN,
+    "multi_scale_fusion": MultiScaleFusion,
+    "dense_cnn": DenseCNN,
+    "attention_cnn": AttentionCNN,
+    "cifar_cnn": CifarCNN,
+    "dogs_cats_cnn": DogsCatsCNN,
+    "scenes_cnn": ScenesCNN,
+    "small_resnet": SmallResNet,
+}
+
+
+class Joined(nn.LayerList):
+    """Backbones side by side, their feature maps pooled or flattened into one vector."""
+
+    def __init__(self, backbones: list[nn.Layer], pool: bool) -> None:
+        super().__init__(backbones)
+        self.pool = pool
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = [backbone(x) for backbone in self]
+        if self.pool:
+            maps = [nn.functional.adaptive_avg_pool2d(each, 1) for each in maps]
+        return paddle.concat([each.flatten(1) for each in maps], axis=1)
+
+
+class Network(nn.Layer):
+    """A part that never learns, whose output can be computed once, and then the part that does."""
+
+    def __init__(self, fixed: list[nn.Layer], members: list[nn.Layer]) -> None:
+        super().__init__()
+        self.fixed = nn.Sequential(*fixed)
+        self.learner = Bag(members) if len(members) > 1 else members[0]
+
+    @property
+    def members(self) -> list[nn.Layer]:
+        """The bag's members, or the one learner."""
+        return list(self.learner) if isinstance(self.learner, Bag) else [self.learner]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.learner(self.fixed(x))
+
+
+def build_network(
+    options: ModelConfig,
+    num_classes: int,
+    size: tuple[int, int],
+    seed: int,
+    starting_weights: bool = True,
+) -> Network:
+    """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
+    fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
+    channels = 1 if options.colour == "grey" else 3
+    # Python promises this sequence for good, and saved widths rest on it.
+    rng = random.Random(seed)
+
+    def head(width: int) -> Head:
+        hidden = [
+            units
+            if isinstance(units, int)
+            else units[0] + int(rng.random() * (units[1] - units[0] + 1))
+            for units in options.hidden
+        ]
+        layers = Head(width, num_classes, hidden, options.dropout, options.activation == "relu")
+        return _initialised(layers, options.init)
+
+    def member() -> nn.Layer:
+        if registry.backbones_in(options.name):
+            body = _backbones(options, size, starting_weights)
+            return nn.Sequential(body, head(trial_width(body, body, size)))
+        if options.name == "mlp":
+            layer: nn.Layer = head(channels * size[0] * size[1])
+        elif registry.is_users_layer(options.name):
+            layer = _initialised(users_layer(options, num_classes, (channels, *size)), options.init)
+        else:
+            layer = _initialised(_NETWORKS[options.name](num_classes, size), options.init)
+        if options.weights and starting_weights:
+            fill(layer, read_weights(Path(options.weights)), options.weights)
+        return layer
+
+    if channels == 1 and not (options.name == "mlp" or registry.is_users_layer(options.name)):
+        raise InputError(
+            f"{options.name} takes three channels. Remove model.colour: "
+            "grey pictures work as they are."
+        )
+    if options.freeze < 1:
+        return Network(fixed, [member() for _ in range(options.bag)])
+    body = _backbones(options, size, starting_weights)
+    width = trial_width(body, body, size)
+    return Network([*fixed, body], [head(width) for _ in range(options.bag)])
+
+
+def _backbones(options: ModelConfig, size: tuple[int, int], starting_weights: bool) -> Joined:
+    backbones: list[nn.Layer] = []
+    for name in registry.backbones_in(options.name):
+        if starting_weights and (options.pretrained or options.weights):
+            backbone = pretrained_backbone(
+                name, size, Path(options.weights) if options.weights else None
+            )
+        else:
+            backbone = untrained_backbone(name, size)
+        backbone.freeze(options.freeze)
+        backbones.append(backbone)
+    return Joined(backbones, options.pool)
+
+
+def _initialised(network: nn.Layer, style: str) -> Any:
+    """Start convolutions and linear layers as Keras or PyTorch would."""
+    if style == "zero":  # so that a new head's noise does not disturb pretrained layers
+        last = [layer for layer in network.sublayers() if isinstance(layer, nn.Linear)][-1:]
+        for layer in last:
+            layer.weight.set_value(paddle.zeros_like(layer.weight))
+    if style in ("paddle", "zero"):
+        return network
+    for layer in network.sublayers(include_self=True):
+        if not isinstance(layer, nn.Linear | nn.Conv2D):
+            continue
+        shape = layer.weight.shape
+        inputs, outputs = shape if len(shape) == 2 else np.prod(shape[2:]) * np.array(shape[1::-1])
+        bound = float((6 / (inputs + outputs) if style == "keras" else 1 / inputs) ** 0.5)
+        layer.weight.set_value(paddle.uniform(shape, min=-bound, max=bound))
+        if style == "torch" and layer.bias is not None:
+            layer.bias.set_value(paddle.uniform(layer.bias.shape, min=-bound, max=bound))
+    return network

@@ -1,0 +1,102 @@
+"""The verdict in plain words, and what to do next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from paddlecls.console import count
+from paddlecls.errors import some
+from paddlecls.registry import PRETRAINED
+from paddlecls.report.findings import Findings
+
+_WIDE_INTERVAL = 0.12
+_WEAK_RECALL = 0.85
+_FEW_PICTURES = 20
+
+
+class Verdict(NamedTuple):
+    """A headline, a sentence, and a mood for the colour."""
+
+    headline: str
+    detail: str
+    mood: str
+
+
+def verdict(findings: Findings) -> Verdict:
+    """Say how good the model is, going by the cautious end of the interval."""
+    evaluation = findings.evaluation
+    right = evaluation.right
+    if evaluation.basis == "training pictures":
+        return Verdict(
+            "These pictures trained the model",
+            "So the figures below say nothing of new pictures.",
+            "bad",
+        )
+    detail = (
+        f"It got {right.hits:,} of {count(right.total, 'picture')} right without having "
+        "learnt from them. "
+        f"On more like these, expect between {right.low:.0%} and {right.high:.0%}. "
+        f"Always answering the commonest class would get {evaluation.baseline:.0%}."
+    )
+    scored = [c for c in evaluation.by_class if c.recall.total]
+    if len(scored) > 1 and evaluation.balanced_interval[0] <= 1 / len(scored):
+        return Verdict("Not yet shown to beat guessing", detail, "bad")
+    times = min(round(100 * evaluation.accuracy), 100 if right.hits == right.total else 99)
+    headline = f"Right about {times} times in 100"
+    if right.high - right.low > 2 * _WIDE_INTERVAL:
+        return Verdict(f"{headline}, on too few pictures to be sure", detail, "fair")
+    if missed := [c.name for c in scored if c.recall.high < 0.6]:
+        return Verdict(f"{headline}, but it often misses {some(missed, 2)}", detail, "fair")
+    return Verdict(headline, detail, "good" if right.low >= 0.8 else "fair")
+
+
+def next_steps(findings: Findings) -> list[str]:
+    """List what would help, the surest first."""
+    evaluation, audit, classes = findings.evaluation, findings.audit, findings.model.classes
+    steps = []
+    if audit.label_conflicts or audit.leaks or audit.unreadable:
+        steps.append("Fix the files listed under “The data”: they blur every figure here.")
+    doubted = np.count_nonzero(findings.honest.top_scores[findings.honest.mistakes(), 0] > 0.9)
+    if doubted:
+        steps.append(
+            f"Check the labels of {count(int(doubted), 'picture')} where the model firmly "
+            "disagrees. See the suspects below."
+        )
+    recalls = {c.name: c.recall.value for c in evaluation.by_class if c.recall.value is not None}
+    weak = sorted(
+        (name for name in recalls if recalls[name] < min(_WEAK_RECALL, evaluation.accuracy)),
+        key=recalls.__getitem__,
+    )
+    if weak:
+        steps.append(
+            "Add more, and more varied, "
+            f"photos of {some((f'{name} ({recalls[name]:.0%} found)' for name in weak), 4)}."
+        )
+    if findings.trained_counts is not None:
+        few = [
+            name
+            for name, n in zip(classes, findings.trained_counts, strict=True)
+            if n < _FEW_PICTURES and name not in weak
+        ]
+        if few:
+            steps.append(
+                f"Fewer than {_FEW_PICTURES} training photos stand for {some(few, 4)}. "
+                "More would make them safer."
+            )
+    wrong = evaluation.mix_ups
+    if wrong and wrong[0][2] >= 3:
+        label, guess, times = wrong[0]
+        steps.append(
+            f"The commonest mistake is {classes[label]} taken for {classes[guess]} "
+            f"({times:,} times). Check that you can tell them apart yourself."
+        )
+    if evaluation.right.high - evaluation.right.low > _WIDE_INTERVAL:
+        steps.append("Score it on more pictures. Four times as many would halve the interval.")
+    if (config := findings.config) and evaluation.accuracy < 0.97:
+        if not config.uses_probe and config.model.name not in PRETRAINED:
+            steps.append(
+                "Try paddlecls train with no recipe: pretrained features usually do far better."
+            )
+        elif config.uses_probe and config.train.effort in ("low", "normal"):
+            steps.append("If you can wait a few times longer, try -o train.effort=high.")
+    return steps or ["Try it on photos from another day, place or camera before you rely on it."]
