@@ -1,11 +1,33 @@
-"""Progress and notices, on standard error. Users' text is printed as text, never as markup."""
+"""Notices, through the logger 'paddlecls', and progress bars. Users' text is never markup."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_consoles_with_a_bar: list[Any] = []
+
+
+class _StandardError(logging.Handler):
+    """Shows notices, unless the host program's own logging already does."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        streams = [getattr(handler, "stream", False) for handler in logging.root.handlers]
+        if logger.propagate and (sys.stderr in streams or sys.stdout in streams):
+            return
+        if _consoles_with_a_bar:
+            _consoles_with_a_bar[-1].out(record.getMessage(), highlight=False)
+        elif sys.stderr:
+            print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+logger = logging.getLogger("paddlecls")
+logger.addHandler(_StandardError())
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
 
 
 def printable(text: object) -> str:
@@ -14,8 +36,13 @@ def printable(text: object) -> str:
 
 
 def notice(message: str) -> None:
-    """Tell the user one line."""
-    print(printable(message), file=sys.stderr, flush=True)
+    """Tell the user, in one line, what is being done."""
+    logger.info("%s", printable(message))
+
+
+def warn(message: str) -> None:
+    """Tell the user, in one line, of something that was left out, guessed or is wrong."""
+    logger.warning("%s", printable(message))
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -30,6 +57,10 @@ def progress(description: str, total: int | None, done: int = 0) -> Iterator[Cal
     from rich.console import Console
 
     console = Console(stderr=True)
+    is_shown = (console.is_terminal or console.is_jupyter) and logger.isEnabledFor(logging.INFO)
+    if not is_shown or _consoles_with_a_bar:
+        yield lambda _: None
+        return
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -39,8 +70,12 @@ def progress(description: str, total: int | None, done: int = 0) -> Iterator[Cal
         console=console,
         transient=True,
         refresh_per_second=4,
-        redirect_stdout=sys.stdout.isatty(),
-        disable=not (console.is_terminal or console.is_jupyter),
+        redirect_stdout=False,  # the process's streams are not ours to replace
+        redirect_stderr=False,
     ) as bar:
         task = bar.add_task(description, total=total, completed=done)
-        yield lambda steps: bar.advance(task, steps)
+        _consoles_with_a_bar.append(console)
+        try:
+            yield lambda steps: bar.advance(task, steps)
+        finally:
+            _consoles_with_a_bar.remove(console)
