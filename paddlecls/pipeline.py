@@ -13,7 +13,7 @@ from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.io import MODEL_FILE, load_model
 from paddlecls.parallel import cores
 from paddlecls.runs import Run, check_vacant
-from paddlecls.runtime import use_device
+from paddlecls.runtime import resolve_device
 from paddlecls.training.preparing import prepare, trainable
 from paddlecls.training.resume import check_same_data, run_to_resume
 
@@ -28,7 +28,7 @@ def run_training(
     images = read()
     notice(images.describe())
     images = trainable(images, config)
-    device = use_device(config.device)
+    device = resolve_device(config.device)
     where = f"cpu, {count(cores(), 'thread')}" if device == "cpu" else device
     notice(
         f"Device: {where}"

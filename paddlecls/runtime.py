@@ -4,7 +4,10 @@ import ctypes
 import os
 import platform
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +16,7 @@ from paddlecls.errors import InputError
 from paddlecls.parallel import cores
 
 OLDEST_PADDLE = (3, 3)
+_PADDLE_LOCK = threading.RLock()
 _WHEELS = ("paddlepaddle", "paddlepaddle-gpu")
 # glibc's mallopt parameters, by the environment variable through which a user would set them.
 _MALLOC_SETTINGS = {
@@ -51,24 +55,40 @@ def set_math_threads(count: int) -> None:
     paddle.base.core.set_num_threads(count)
 
 
-def use_device(wanted: str = "auto") -> str:
-    """Make `wanted` (auto, cpu, gpu or gpu:N) Paddle's device and return its name."""
+def resolve_device(wanted: str = "auto") -> str:
+    """Return 'cpu' or 'gpu:N' for `wanted` (auto, cpu, gpu or gpu:N)."""
     start_paddle()
     import paddle
 
     gpus = paddle.device.cuda.device_count() if paddle.device.is_compiled_with_cuda() else 0
     if wanted == "cpu" or (wanted == "auto" and not gpus):
-        device = "cpu"
-    else:
-        number = int(wanted.partition(":")[2] or paddle.distributed.ParallelEnv().device_id)
-        if number >= gpus:
-            raise InputError(
-                f"device is '{wanted}', but this Paddle sees {gpus} GPUs. "
-                "Use -o device=auto, or install paddlepaddle-gpu as the README describes."
-            )
-        device = f"gpu:{number}"
-    paddle.set_device(device)
-    return device
+        return "cpu"
+    number = int(wanted.partition(":")[2] or paddle.distributed.ParallelEnv().device_id)
+    if number >= gpus:
+        raise InputError(
+            f"device is '{wanted}', but this Paddle sees {gpus} GPUs. "
+            "Use -o device=auto, or install paddlepaddle-gpu as the README describes."
+        )
+    return f"gpu:{number}"
+
+
+@contextmanager
+def using_paddle(device: str) -> Iterator[None]:
+    """Hold Paddle for this thread, on `device`, and leave its device as it was.
+
+    The device, the flags and the program being traced belong to the whole process, so whatever
+    builds, runs or traces a Layer does it in here.
+    """
+    start_paddle()
+    import paddle
+
+    with _PADDLE_LOCK:
+        before = paddle.get_device()
+        paddle.set_device(device)
+        try:
+            yield
+        finally:
+            paddle.set_device(before)
 
 
 def on_cpu() -> bool:
@@ -79,10 +99,11 @@ def on_cpu() -> bool:
 
 
 def has_bfloat16() -> bool:
-    """Tell whether the current device is a CPU with instructions for bfloat16 products."""
+    """Tell whether the CPU has instructions for bfloat16 products."""
+    start_paddle()
     import paddle
 
-    return on_cpu() and bool(paddle.base.core.supports_bfloat16_fast_performance())
+    return bool(paddle.base.core.supports_bfloat16_fast_performance())
 
 
 def check_wheels(versions: dict[str, str]) -> None:

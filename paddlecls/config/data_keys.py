@@ -17,8 +17,10 @@ NAMED_SOURCES = ("cifar10", "fashion-mnist", "fashion_mnist")
 class DataConfig(Section):
     """Where the pictures are, how they are split, and how they reach the network."""
 
-    source: str | None = key(
-        None, "A folder, archive, list or CSV; `cifar10`, `fashion-mnist` or `sample:animals`."
+    source: str | tuple[str, ...] | None = key(
+        None,
+        "A folder, archive, list or table; `cifar10`, `fashion-mnist` or `sample:animals`. "
+        "A list of several makes one set.",
     )
     split: Literal["auto", "tutorial"] | OpenFraction = key(
         "auto",
@@ -42,6 +44,11 @@ class DataConfig(Section):
     )
     encoding: str | None = key(
         None, "The encoding of lists, tables and an archive's names, if not UTF-8."
+    )
+    levels: tuple[float, float] | None = key(
+        None,
+        "The values that become black and white in 16-bit or float pictures, as `[0, 4095]`. "
+        "Unset, they are measured on the training pictures.",
     )
     size: tuple[Side, Side] | None = key(
         None, "The input's side, or `[height, width]`. Unset, it is 224 for a backbone and else 64."

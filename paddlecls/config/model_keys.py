@@ -86,7 +86,7 @@ class ModelConfig(Section):
         ):
             return name
         wrong = next((part for part in name.split("+") if part not in registry.BACKBONES), name)
-        choices = registry.BACKBONES + (() if "+" in name else registry.NETWORKS)
+        choices = [*registry.BACKBONES, *(() if "+" in name else registry.NETWORKS)]
         raise ValueError(f"there is no '{wrong}'. {suggest(wrong, choices)}")
 
     @field_validator("freeze", mode="before")

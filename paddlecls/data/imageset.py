@@ -42,10 +42,10 @@ def split_named(name: str) -> Split | None:
 
 
 class Row(NamedTuple):
-    """One labelled picture, as a reader finds it."""
+    """One picture, as a reader finds it."""
 
     picture: Picture
-    label: str
+    label: str | None  # none for a picture that nobody has labelled
     part: Split = Split.TRAIN
     group: str = ""
 
@@ -61,13 +61,16 @@ class ImageSet:
     labels: np.ndarray
     splits: np.ndarray
     groups: np.ndarray  # a number for each of the user's groups; -1 for none
+    unlabelled: Sequence[Picture] = ()  # the source's other pictures
 
     @classmethod
     def of(cls, name: str, form: str, rows: Sequence[Row], order: Sequence[str] = ()) -> "ImageSet":
         """Number the classes, by `order` where the source gives one and else by name."""
+        unlabelled = [row.picture for row in rows if row.label is None]
+        rows = [row for row in rows if row.label is not None]
         if not rows:
             raise InputError(f"{name} holds no labelled pictures. Put them in a folder a class.")
-        spelling = {label: same_spelling(label) for label in {row.label for row in rows}}
+        spelling = {label: same_spelling(label) for label in {str(row.label) for row in rows}}
         present = set(spelling.values())
         check_class_count(name, len(present))
         ordered = [c for c in dict.fromkeys(map(same_spelling, order)) if c in present]
@@ -79,9 +82,10 @@ class ImageSet:
             form,
             classes,
             [row.picture for row in rows],
-            np.array([number[spelling[row.label]] for row in rows]),
+            np.array([number[spelling[str(row.label)]] for row in rows]),
             np.array([row.part for row in rows], np.int8),
             np.array([groups.get(row.group, -1) for row in rows]),
+            unlabelled,
         )
 
     def __len__(self) -> int:

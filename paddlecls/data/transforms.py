@@ -6,9 +6,8 @@ import numpy as np
 from PIL import Image
 
 from paddlecls.data.decoding import Picture
+from paddlecls.registry import IMAGENET_MEAN, IMAGENET_STD
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 _SCALINGS = {
     "imagenet": (IMAGENET_MEAN, IMAGENET_STD),
     "unit": ((0.0,) * 3, (1.0,) * 3),

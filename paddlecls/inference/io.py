@@ -17,7 +17,7 @@ from paddlecls.inference.backends import Backend, layer_backend, open_onnx
 from paddlecls.inference.card import Card
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE, Graph, Predictor, traced
-from paddlecls.runtime import use_device
+from paddlecls.runtime import resolve_device
 
 if TYPE_CHECKING:
     from paddlecls.models.scorer import Scorer
@@ -96,7 +96,7 @@ def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifie
             return _from_graph(
                 path, card, Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields))
             )
-        use_device(device)
+        resolve_device(device)
         scorer = _rebuild(header["architecture"], card, under("weights.", arrays), path)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error!r:.200}). Copy it again.") from error

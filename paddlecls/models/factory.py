@@ -1,7 +1,6 @@
 """From a recipe's `model` section to a network for gradient training."""
 
 import random
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +13,8 @@ from paddlecls.config import ModelConfig
 from paddlecls.errors import InputError
 from paddlecls.models.backbones.pretrained import pretrained_backbone, untrained_backbone
 from paddlecls.models.layers import Bag, Head, Recolour, trial_width
-from paddlecls.models.small_resnet import SmallResNet
-from paddlecls.models.tutorials.animals import AttentionCNN, DenseCNN, MultiScaleFusion, MyCNN
-from paddlecls.models.tutorials.classics import CifarCNN, DogsCatsCNN, ScenesCNN
 from paddlecls.models.users_layer import users_layer
 from paddlecls.models.weights import fill, read_weights
-
-_NETWORKS: dict[str, Callable[..., nn.Layer]] = {
-    "my_cnn": MyCNN,
-    "multi_scale_fusion": MultiScaleFusion,
-    "dense_cnn": DenseCNN,
-    "attention_cnn": AttentionCNN,
-    "cifar_cnn": CifarCNN,
-    "dogs_cats_cnn": DogsCatsCNN,
-    "scenes_cnn": ScenesCNN,
-    "small_resnet": SmallResNet,
-}
 
 
 class Joined(nn.LayerList):
@@ -95,7 +80,8 @@ def build_network(
         elif registry.is_users_layer(options.name):
             layer = _initialised(users_layer(options, num_classes, (channels, *size)), options.init)
         else:
-            layer = _initialised(_NETWORKS[options.name](num_classes, size), options.init)
+            layer = registry.layer_class(registry.NETWORKS[options.name])(num_classes, size)
+            layer = _initialised(layer, options.init)
         if options.weights and starting_weights:
             fill(layer, read_weights(Path(options.weights)), options.weights)
         return layer

@@ -11,7 +11,6 @@ from paddlecls.console import notice
 from paddlecls.data.imageset import Split
 from paddlecls.data.splits import spread_sample
 from paddlecls.features.extractor import Features
-from paddlecls.models.backbones.dinov2 import PATCH
 from paddlecls.models.backbones.pretrained import pretrained_backbone
 from paddlecls.models.probe import Probe, Tapped, View
 from paddlecls.training.preparing import Prepared
@@ -20,6 +19,7 @@ from paddlecls.training.trained import Trained
 
 Candidate = list[View]  # each with only the taps that the head would use
 
+PATCH = 14
 _PILOT = 500
 _CHEAP_SIDE = 126
 # The side for a closer look, by the number of training pictures up to which it is affordable.

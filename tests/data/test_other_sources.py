@@ -12,7 +12,7 @@ from PIL import Image
 
 from paddlecls import InputError
 from paddlecls.config import DataConfig
-from paddlecls.data import published
+from paddlecls.data.readers import published
 from paddlecls.data.readers.sources import read_source
 from paddlecls.data.sample import CLASSES, PER_CLASS, draw_animal
 from tests.helpers import ROOT, photo

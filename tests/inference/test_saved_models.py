@@ -75,7 +75,7 @@ def test_a_wide_photo_gets_the_same_answer_in_every_form_and_backend(small_model
 
 
 @pytest.mark.parametrize(
-    "name", [*registry.NETWORKS, *registry.BACKBONES[:1], "mobilenet_v3", "resnet50", "vgg11"]
+    "name", [*registry.NETWORKS, "dinov2_small", "mobilenet_v3", "resnet50", "vgg11"]
 )
 def test_the_compiled_graph_of_each_network_is_the_layer(name):
     size = (90, 90) if name == "scenes_cnn" else (42, 56)
