@@ -9,9 +9,9 @@ import numpy as np
 
 from paddlecls.arrays import concatenated
 from paddlecls.errors import InputError
-from paddlecls.inference.graphs import Predictor, traced
+from paddlecls.inference.graphs import Graph, Predictor, traced
 from paddlecls.parallel import cores, spans
-from paddlecls.runtime import on_cpu
+from paddlecls.runtime import using_paddle
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -62,7 +62,7 @@ class Backend:
         return [output[: len(batch)] for output in self._compiled(np.ascontiguousarray(padded))]
 
 
-def layer_backend(layer: "nn.Layer", shape: tuple[int, ...]) -> Backend:
+def layer_backend(layer: "nn.Layer", shape: tuple[int, ...], device: str = "cpu") -> Backend:
     """Run a Layer: as it is for a few pictures or on a GPU, and else as a compiled graph."""
     import paddle
 
@@ -70,14 +70,14 @@ def layer_backend(layer: "nn.Layer", shape: tuple[int, ...]) -> Backend:
     from paddlecls.models.layers import evaluating
 
     def eager(batch: np.ndarray) -> list[np.ndarray]:
-        with evaluating(layer), faster(layer):
+        with using_paddle(device), evaluating(layer), faster(layer):
             outputs = layer(paddle.to_tensor(batch))
         return [each.numpy() for each in (outputs if isinstance(outputs, list) else [outputs])]
 
     def compile_graph() -> Run:
-        if not on_cpu():
+        if device != "cpu":
             return eager
-        with traced(layer, shape) as folder:
+        with using_paddle(device), traced(layer, shape) as folder:
             return Predictor(folder)
 
     return Backend(shape, compile_graph, eager)
@@ -87,13 +87,20 @@ def bfloat16_backend(layer: "nn.Layer", shape: tuple[int, ...]) -> Backend:
     """Run a Layer about twice as fast, to two significant digits. See `runtime.has_bfloat16`."""
 
     def compile_graph() -> Run:
-        with traced(layer, shape) as folder:
+        with using_paddle("cpu"), traced(layer, shape) as folder:
             return Predictor(folder, bfloat16=True)
 
     return Backend(shape, compile_graph)
 
 
-def open_onnx(path: Path) -> tuple[Run, dict[str, str]]:
+def graph_backend(
+    graph: Graph, shape: tuple[int, ...], origin: object, onednn: bool, device: str = "cpu"
+) -> Backend:
+    """Run a graph that came from the file `origin`."""
+    return Backend(shape, lambda: Predictor.of(graph, origin, onednn))
+
+
+def open_onnx(path: Path, device: str = "cpu") -> tuple[Run, dict[str, str]]:
     """Open an ONNX file with ONNX Runtime, and return its metadata too."""
     try:
         import onnxruntime

@@ -59,6 +59,7 @@ class Classifier:
     backend: Backend
     layer: "nn.Layer | None" = None  # normalised pictures to [probabilities, familiarity, features]
     graph: Graph | None = None  # the same, where the model holds a graph and no Layer
+    device: str = "cpu"
 
     @property
     def classes(self) -> list[str]:
@@ -87,10 +88,10 @@ class Classifier:
         # The next round is decoded while the network runs, as far as the backend frees the GIL.
         for batch in batched(ordered_map(self._decode, find_pictures(pictures), ahead=size), size):
             good = [each for each in batch if not isinstance(each, PictureError)]
-            answers = iter(self._answer(*zip(*good, strict=True), top_k=top_k) if good else ())
+            answers = iter(self.answer(*zip(*good, strict=True), top_k=top_k) if good else ())
             yield from (each if isinstance(each, PictureError) else next(answers) for each in batch)
 
-    def _answer(
+    def answer(
         self, names: Sequence[str], pixels: Sequence[Any], *, top_k: int
     ) -> list[Prediction]:
         """Classify pictures that are already decoded and resized."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from paddlecls.errors import InputError
 from paddlecls.parallel import cores
-from paddlecls.runtime import start_paddle
+from paddlecls.runtime import start_paddle, using_paddle
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -76,6 +76,12 @@ def traced(layer: "nn.Layer", shape: tuple[int, ...]) -> Iterator[Path]:
             static = paddle.jit.to_static(entry, input_spec=[spec], full_graph=True)
             paddle.jit.save(static, str(plain / Path(PROGRAM_FILE).stem))
         yield Path(folder)
+
+
+def trace(layer: "nn.Layer", shape: tuple[int, ...], device: str = "cpu") -> Graph:
+    """Return the graph of a layer whose weights are on `device`."""
+    with using_paddle(device), traced(layer, shape) as folder:
+        return Graph.read(folder)
 
 
 class Predictor:

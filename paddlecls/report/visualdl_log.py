@@ -1,5 +1,6 @@
 """The VisualDL log."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -12,11 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
-from visualdl import LogWriter
 
 from paddlecls.config import Config
 
 if TYPE_CHECKING:
+    from visualdl import LogWriter
+
     from paddlecls.report.findings import Findings
 
 _TAGS = {
@@ -31,7 +33,7 @@ _TAGS = {
 class Board:
     """Writes curves as epochs end, and pictures once the run has."""
 
-    def __init__(self, writer: LogWriter) -> None:
+    def __init__(self, writer: "LogWriter") -> None:
         self._writer = writer
 
     def add_epoch(self, row: dict[str, float]) -> None:
@@ -64,6 +66,11 @@ class Board:
 @contextmanager
 def open_board(folder: Path) -> Iterator[Board]:
     """Start the log afresh: a resumed run writes its earlier epochs again."""
+    level, handlers = logging.root.level, logging.root.handlers[:]
+    from visualdl import LogWriter
+
+    logging.root.setLevel(level)  # importing it makes the whole process log at INFO
+    logging.root.handlers[:] = handlers
     for old in folder.glob("vdlrecords.*"):
         old.unlink()
     with LogWriter(str(folder), flush_secs=1) as writer:
