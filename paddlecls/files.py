@@ -5,16 +5,23 @@ import hashlib
 import json
 import os
 import re
-import shutil
+import secrets
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
-from paddlecls.errors import InputError
+if TYPE_CHECKING:
+    from paddlecls.downloads import Progress
+
+# File systems allow 255 bytes, and a namesake needs room for its mark.
+_LONGEST_NAME_BYTES = 240
+_WINDOWS_DEVICE = re.compile(
+    r"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³])(?= *(\.|$))"
+)
 
 
 def cache_folder(name: str) -> Path:
@@ -25,16 +32,41 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
+def draft_of(path: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield a hidden name beside `path` that no other writer has, and remove what is left there."""
+    draft = path.with_name(f".{secrets.token_hex(6)}.partial{suffix}")
+    try:
+        yield draft
+    except OSError as error:
+        if error.errno and str(error.filename or draft) == str(draft):
+            error.filename = str(path)  # the name that the user knows
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a path to write; it replaces `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
+    with draft_of(path) as partial:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def claim(draft: Path, path: Path) -> bool:
+    """Give a finished draft the name `path`, unless that is taken. Tell whether it was free."""
+    try:
+        os.link(draft, path)  # unlike renaming, this never replaces a file
+    except FileExistsError:
+        return False
+    except OSError:  # memory cards and some network drives have no links
+        if os.path.lexists(path):
+            return False
+        draft.rename(path)
+    return True
 
 
 def write_text(path: Path, text: str) -> None:
@@ -88,15 +120,26 @@ def new_folder(wanted: Path) -> Path:
 
 
 def safe_name(name: str) -> str:
-    """Return a folder name for any text. What a file system would obey or refuse becomes %XX."""
+    """Return a file name for any text. What a file system would obey or refuse becomes %XX."""
     escaped = re.sub(
         r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", name
     )
-    return (
-        f"{escaped}_"
-        if not escaped or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", escaped)
-        else escaped
-    )
+    escaped = _WINDOWS_DEVICE.sub(r"\g<0>_", escaped) or "_"
+    if len(_name_bytes(escaped)) <= _LONGEST_NAME_BYTES:
+        return escaped
+    suffix = re.search(r"(\.[A-Za-z0-9]{1,5})?$", escaped)
+    end = f"-{short_digest(name)}{suffix[0] if suffix else ''}"
+    return _name_bytes(escaped)[: _LONGEST_NAME_BYTES - len(end)].decode(errors="ignore") + end
+
+
+def short_digest(content: str | bytes) -> str:
+    """Return eight characters that tell namesakes apart."""
+    data = _name_bytes(content) if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:8]
+
+
+def _name_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogatepass")
 
 
 def file_digest(path: Path, algorithm: str) -> str:
@@ -108,12 +151,11 @@ def file_digest(path: Path, algorithm: str) -> str:
     return digest.hexdigest()
 
 
-def download(url: str, path: Path, md5: str) -> None:
-    """Fetch `url` to `path`, which appears only if its checksum is right."""
-    import urllib.request
+def download(url: str, path: Path, md5: str, progress: "Progress | None" = None) -> None:
+    """Fetch `url` to `path`, which appears only if its checksum is right. Raises OSError."""
+    from paddlecls import downloads
 
-    with atomically(path) as partial:
-        with urllib.request.urlopen(url, timeout=10) as response, partial.open("wb") as file:
-            shutil.copyfileobj(response, file)
-        if file_digest(partial, "md5") != md5:
-            raise InputError(f"{url} arrived damaged (its checksum is wrong). Try again.")
+    def is_right(got: Path) -> bool:
+        return file_digest(got, "md5") == md5
+
+    downloads.download(downloads.Remote(url), path, is_right, progress=progress)

@@ -17,6 +17,8 @@ class Published:
     sha256: str  # of the whole file
     file: str = "model.safetensors"
     prefix: str = ""  # only the arrays whose names start with this are needed
+    # Of what weight_parts.part_of makes of those arrays. With it, only they are downloaded.
+    part_sha256: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ BACKBONES = {
             "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
             "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
             prefix="vision_model.",
+            part_sha256="90606105a4ffa90ac44b99a01272f8cbbe7632ec56a4c7dfe09ae0501682807d",
         ),
         "Apache-2.0",
         "WebLI",
@@ -141,6 +144,7 @@ BACKBONES = {
             "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
             "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
             prefix="features.",  # nine tenths of the file is its classifier
+            part_sha256="cabd922aeb0dd6d56f2bed33221aee74b7f1e760ddd105c0e0891606cbab6d0d",
         ),
         "BSD-3-Clause",
         _IMAGENET,
