@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from paddlecls import __version__
 from paddlecls.cli.options import COMMANDS
@@ -12,6 +12,24 @@ from paddlecls.errors import InputError, suggest
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of an option's values, and drop the others without a word."""
+
+    is_given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        options: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if self.is_given and self.option_strings:
+            parser.error(f"{'/'.join(self.option_strings)} is given twice, and takes one value")
+        self.is_given = True
+        setattr(options, self.dest, values)
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -34,6 +52,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         f"paddlecls {command}", description=f"{summary.capitalize()}.", allow_abbrev=False
     )
+    for action in (None, "store"):
+        parser.register("action", action, _StoreOnce)
     add_options(parser.add_argument)
     options, unknown = (
         parser.parse_known_args(rest) if "--" in rest else parser.parse_known_intermixed_args(rest)
