@@ -1,23 +1,23 @@
 """The `paddlecls` command."""
 
-import io
 import os
 import sys
 from collections.abc import Sequence
 
 from paddlecls.cli.arguments import parse
+from paddlecls.cli.streams import set_encodings
 from paddlecls.console import notice
 from paddlecls.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Bad input gets one line, never a traceback."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # Windows would write a pipe in its code page
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    set_encodings()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    is_training = list(arguments[:1]) == ["train"]
     try:
-        options = parse(sys.argv[1:] if arguments is None else arguments)
-        if options.command == "train":  # refuse a faulty recipe before anything heavy is imported
+        options = parse(arguments)
+        if is_training:  # refuse a faulty recipe before anything heavy is imported
             from paddlecls.config import load_recipe
 
             if options.config or not options.resume:
@@ -31,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        notice("Stopped. A training run goes on from its last checkpoint if you add --resume.")
+        resuming = " A training run goes on from its last checkpoint if you add --resume."
+        notice("Stopped." + resuming * is_training)
         return 130
     except InputError as error:
         notice(f"paddlecls: {error}")

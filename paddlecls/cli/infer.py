@@ -1,7 +1,8 @@
 """`paddlecls infer`: a stream of pictures in, and any of several outputs out."""
 
+import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import tee
 from pathlib import Path
@@ -9,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from paddlecls.cli import outputs
+from paddlecls.cli.inputs import Inputs
 from paddlecls.cli.tables import say
 from paddlecls.config import Config
-from paddlecls.console import count, notice, progress
-from paddlecls.data.decoding import Picture, is_picture_name
-from paddlecls.data.memory import find_pictures, no_pictures
+from paddlecls.console import count, notice, progress, warn
+from paddlecls.data.decoding import Picture
 from paddlecls.data.readers.sources import read_source
-from paddlecls.data.readers.trees import is_archive, walk
-from paddlecls.deploy.sorting import copy_into_class_folder
+from paddlecls.deploy.sorting import Sorter
 from paddlecls.errors import InputError, PictureError
 from paddlecls.files import numbered
 from paddlecls.inference.io import load_model
@@ -29,14 +29,20 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
     plot = options.plot or (
         options.explain and next(p for p in numbered(Path("explain.png"), True) if not p.exists())
     )
-    outputs.check_files(options.csv, plot)
+    _check_apart(options.sort_into, paths)
+    csv_file, plot_file = outputs.checked_files(options.csv, plot or None)
+    inputs = Inputs(
+        paths, recipe.data.encoding, filter(None, (options.sort_into, options.csv, plot))
+    )
     truth: dict[str, str] = {}
+    pictures: Iterable[Picture]
     if paths:
-        pictures, total = _outside(options.sort_into, paths, recipe.data.encoding), _count(paths)
+        pictures, total = inputs, inputs.count()
     else:
         chosen, truth = _one_of_each_class(Run.holding(path))
-        pictures, total = iter(chosen), len(chosen)
+        pictures, total = chosen, len(chosen)
     model = load_model(path, recipe.device)
+    sorter = Sorter(options.sort_into, model.classes) if options.sort_into else None
     model.backend.expect(total or 0)
     top_k = min(options.top_k or (5 if options.json else 3), len(model.classes))
     data = (
@@ -54,32 +60,30 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
         sinks = [stack.enter_context(outputs.json_array())] if options.json else []
         if has_table:
             sinks.append(lambda _, prediction: say(outputs.line(prediction, truth)))
-        if options.csv:
-            sinks.append(stack.enter_context(outputs.csv_file(options.csv, model, top_k)))
-        if options.sort_into:
-            sinks.append(
-                lambda picture, prediction: copy_into_class_folder(
-                    picture, prediction.label, options.sort_into
-                )
-            )
-        if plot:
-            sinks.append(
-                stack.enter_context(outputs.plot_file(plot, model, truth, options.explain, caption))
-            )
+        if plot_file:
+            draft = stack.enter_context(plot_file.draft())
+            plotting = outputs.plot_file(draft, model, truth, options.explain, caption)
+            sinks.append(stack.enter_context(plotting))
+        if csv_file:  # entered last, it is finished first, and so outlives a plot that fails
+            draft = stack.enter_context(csv_file.draft())
+            sinks.append(stack.enter_context(outputs.csv_file(draft, model, top_k)))
+        if sorter:
+            sinks.append(lambda picture, prediction: sorter.copy(picture, prediction.label))
         to_predict, predicted = tee(pictures)
         with progress("Predicting", total) as advance:
             for result, picture in zip(model.stream(to_predict, top_k), predicted, strict=True):
                 advance(1)
                 if isinstance(result, PictureError):
-                    notice(f"Unreadable: {result}")
+                    warn(f"Unreadable: {result}")
                     failed += 1
                     continue
                 done, unfamiliar = done + 1, unfamiliar + result.unfamiliar
                 for sink in sinks:
                     sink(picture, result)
-    written = [
-        str(each) for each in (options.csv, options.sort_into, plot if done else None) if each
-    ]
+    inputs.tell_skipped()
+    failed += inputs.unread_archives
+    written = [str(each.written) for each in (csv_file, plot_file) if each and each.written]
+    written += [str(options.sort_into)] if sorter and done else []
     if written or failed:
         notice(
             f"Classified {count(done, 'picture')} ({unfamiliar:,} unfamiliar)"
@@ -89,28 +93,13 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
     return 1 if failed else 0
 
 
-def _count(paths: list[str]) -> int | None:
-    total = 0
-    for path in map(Path, paths):
-        if is_archive(path):
-            return None
-        total += sum(map(is_picture_name, walk(path))) if path.is_dir() else 1
-        if path.is_dir() and not total:
-            raise no_pictures(path)
-    return total
-
-
-def _outside(destination: Path | None, paths: list[str], encoding: str | None) -> Iterator[Picture]:
-    """Find the pictures, passing over the copies that this very command is making."""
-    pictures = find_pictures(paths, encoding)
-    if destination is None:
-        return pictures
-    destination = destination.resolve()
-    if any(Path(path).resolve().is_relative_to(destination) for path in paths):
+def _check_apart(destination: Path | None, paths: list[str]) -> None:
+    if destination and any(
+        Path(os.path.realpath(path)).is_relative_to(os.path.realpath(destination)) for path in paths
+    ):
         raise InputError(
             f"--sort-into {destination} holds the pictures to be sorted. Name another folder."
         )
-    return (each for each in pictures if not Path(each.name).resolve().is_relative_to(destination))
 
 
 def _one_of_each_class(run: Run) -> tuple[list[Picture], dict[str, str]]:

@@ -1,12 +1,13 @@
 """The forms in which `paddlecls infer` hands out its predictions."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from paddlecls.cli.output_files import OutputFile
 from paddlecls.data.decoding import Picture
-from paddlecls.data.readers.trees import RUN_MARK
 from paddlecls.errors import InputError
 from paddlecls.files import spreadsheet
 from paddlecls.inference.classifier import Classifier, Prediction
@@ -16,28 +17,15 @@ _MOST_PLOTTED = 24
 _CSV_COLUMNS = ("file_name", "label", "probability", "unfamiliar")
 
 
-def check_files(csv: Path | None, plot: Path | None) -> None:
+def checked_files(
+    csv: Path | None, plot: Path | None
+) -> tuple[OutputFile | None, OutputFile | None]:
     """Refuse, before any work, a file that cannot or must not be written."""
     if plot and plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
         raise InputError(f"--plot {plot}: name a .png, .jpg, .pdf or .svg file.")
-    _check_replaceable(csv, ",".join(_CSV_COLUMNS).encode())
-    _check_replaceable(plot, b"Software\0paddlecls")
-
-
-def _check_replaceable(path: Path | None, signature: bytes) -> None:
-    """Only this command's own earlier output is ever replaced: never a photo, nor a run's file."""
-    if not path:
-        return
-    if path.exists():
-        with path.open("rb") as file:
-            start = file.read(256)
-        if (start and signature not in start) or (
-            path.parent.name == "plots" and (path.parent.parent / RUN_MARK).exists()
-        ):
-            raise InputError(
-                f"{path} already exists, and is not something that infer wrote. Name a new file."
-            )
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if csv and plot and os.path.realpath(csv) == os.path.realpath(plot):
+        raise InputError(f"--csv and --plot both name {csv}. Give each a file of its own.")
+    return OutputFile("--csv", csv) if csv else None, OutputFile("--plot", plot) if plot else None
 
 
 def line(prediction: Prediction, truth: dict[str, str]) -> str:
@@ -47,10 +35,10 @@ def line(prediction: Prediction, truth: dict[str, str]) -> str:
         for n, s in zip(prediction.label_names, prediction.scores, strict=True)
         if n != prediction.label
     )
-    parts = [
-        prediction.file_name,
-        f"{prediction.label} {prediction.probability:.1%}" + " unfamiliar" * prediction.unfamiliar,
-    ]
+    answer = f"{prediction.label} {prediction.probability:.1%}"
+    if prediction.label != prediction.label_names[0]:
+        answer += " by its threshold"
+    parts = [prediction.file_name, answer + " unfamiliar" * prediction.unfamiliar]
     parts += [f"({rest})"] if (rest := ", ".join(others)) else []
     return "  ".join(parts + ([f"true: {truth[prediction.file_name]}"] if truth else []))
 
@@ -73,9 +61,12 @@ def json_array() -> Iterator[Sink]:
 def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
     """Write a row a picture."""
     ranks = [f"{column}_{rank + 1}" for rank in range(top_k) for column in ("class", "score")]
+    rows = 0
     with spreadsheet(path, [*_CSV_COLUMNS, *ranks, "model"]) as write_row:
 
         def write(_: Picture, found: Prediction) -> None:
+            nonlocal rows
+            rows += 1
             guesses = [
                 cell
                 for n, s in zip(found.label_names, found.scores, strict=True)
@@ -93,6 +84,8 @@ def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
             )
 
         yield write
+    if not rows:  # a mistyped path must not cost the earlier results
+        path.unlink()
 
 
 @contextmanager

@@ -1,30 +1,74 @@
 """Copying pictures into a folder a class."""
 
-import hashlib
 import io
+import os
+import unicodedata
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+from paddlecls.console import notice
 from paddlecls.data.decoding import Picture
-from paddlecls.files import numbered, safe_name
+from paddlecls.errors import InputError
+from paddlecls.files import claim, draft_of, numbered, safe_name, short_digest
 
 
-def copy_into_class_folder(picture: Picture, label: str, destination: Path) -> None:
-    """Copy under a free name, unless the same picture is already there."""
-    content, name = picture.read(), Path(picture.name).name
-    if not isinstance(content, bytes):  # from a data file such as CIFAR-10's
-        buffer = io.BytesIO()
-        picture.decode().save(buffer, "PNG")
-        content, name = buffer.getvalue(), f"{name}.png"
-    wanted = destination / safe_name(label) / name
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    # A digest, not a count, tells namesakes apart, so that a million files called 1.jpg stay quick.
-    renamed = wanted.with_stem(f"{wanted.stem}-{hashlib.sha256(content).hexdigest()[:8]}")
-    for path in chain([wanted], numbered(renamed, keep_suffix=True)):
+class Sorter:
+    """Copies pictures under `destination`, whole or not at all, and replaces nothing."""
+
+    def __init__(self, destination: Path, classes: Iterable[str]) -> None:
         try:
-            with path.open("xb") as file:
-                file.write(content)
-        except FileExistsError:
-            if not path.is_file() or path.read_bytes() != content:
-                continue
-        return
+            destination.mkdir(parents=True, exist_ok=True)
+            with draft_of(destination / "trial") as trial:
+                trial.touch()
+        except OSError as error:
+            cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            raise InputError(
+                f"Pictures cannot be sorted into {destination}: {cause}. Name another folder."
+            ) from error
+        self._folders = {}
+        for label, name in folder_names(classes).items():
+            folder = self._folders[label] = destination / name
+            if os.path.lexists(folder) and not os.path.isdir(folder):
+                raise InputError(
+                    f"{folder} is in the way of that class's folder. "
+                    "Move it, or sort into another folder."
+                )
+            if name != label:
+                notice(f"The folder of the class '{label}' is {folder}.")
+
+    def copy(self, picture: Picture, label: str) -> None:
+        """Copy under a free name, unless the same picture is already there."""
+        content, name = picture.read(), Path(picture.name).name
+        if not isinstance(content, bytes):  # from a data file such as CIFAR-10's
+            buffer = io.BytesIO()
+            picture.decode().save(buffer, "PNG")
+            content, name = buffer.getvalue(), f"{name}.png"
+        wanted = self._folders[label] / safe_name(name)
+        wanted.parent.mkdir(exist_ok=True)
+        # A digest, not a count, tells namesakes apart, so that a million called 1.jpg stay quick.
+        renamed = wanted.with_stem(f"{wanted.stem}-{short_digest(content)}")
+        for path in chain([wanted], numbered(renamed, keep_suffix=True)):
+            if not os.path.lexists(path):
+                with draft_of(path) as draft:
+                    draft.write_bytes(content)
+                    if claim(draft, path):
+                        return
+            if os.path.isfile(path) and path.read_bytes() == content:
+                return
+
+
+def folder_names(classes: Iterable[str]) -> dict[str, str]:
+    """Give each class a folder of its own, also where letter case or Unicode form is ignored."""
+    names, taken = {}, set()
+    for label in sorted(classes, key=lambda label: (safe_name(label) != label, label)):
+        name = safe_name(label)
+        while _folded(name) in taken:
+            name = safe_name(f"{name}-{short_digest(label)}")
+        taken.add(_folded(name))
+        names[label] = name
+    return names
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).upper().casefold()
