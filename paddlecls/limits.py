@@ -14,3 +14,6 @@ UPLOAD_FILES = 256
 UPLOAD_SECONDS = 120
 WAITING_REQUESTS = 128
 WAITING_BYTES = 512 << 20
+# The server decodes pictures of more pixels than this one at a time, apart from the others.
+LARGE_PIXELS = 25_000_000
+WAITING_LARGE_PICTURES = 16

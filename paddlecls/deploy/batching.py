@@ -5,16 +5,17 @@ import threading
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from paddlecls.data.decoding import Picture
-from paddlecls.errors import PictureError
+import numpy as np
+
 from paddlecls.inference.classifier import Classifier, Prediction
 
-Results = list[Prediction | PictureError]
+Results = list[Prediction]
 _WAIT_FOR_COMPANY_SECONDS = 0.004
 
 
 class _Job(NamedTuple):
-    pictures: list[Picture]
+    names: list[str]
+    pixels: list[np.ndarray]
     top_k: int
     done: Future[Results]
 
@@ -27,9 +28,9 @@ class Batcher:
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def submit(self, pictures: list[Picture], top_k: int) -> Future[Results]:
-        """Queue one request's pictures."""
-        job = _Job(pictures, top_k, Future())
+    def submit(self, names: list[str], pixels: list[np.ndarray], top_k: int) -> Future[Results]:
+        """Queue pictures that are already decoded, so that a slow one holds up no batch."""
+        job = _Job(names, pixels, top_k, Future())
         job.done.set_running_or_notify_cancel()  # a client that leaves must not upset the batch
         self._jobs.put(job)
         return job.done
@@ -40,7 +41,7 @@ class Batcher:
 
     def _gather(self) -> list[_Job]:
         jobs = [self._jobs.get()]
-        while sum(len(job.pictures) for job in jobs) < self._model.backend.batch_size:
+        while sum(len(job.names) for job in jobs) < self._model.backend.batch_size:
             try:
                 jobs.append(self._jobs.get(timeout=_WAIT_FOR_COMPANY_SECONDS))
             except queue.Empty:
@@ -49,14 +50,15 @@ class Batcher:
 
     def _run(self, jobs: list[_Job]) -> None:
         try:
-            pictures = [picture for job in jobs for picture in job.pictures]
-            results = list(self._model.stream(pictures, max(job.top_k for job in jobs)))
+            results = self._model.answer(
+                [name for job in jobs for name in job.names],
+                [pixels for job in jobs for pixels in job.pixels],
+                top_k=max(job.top_k for job in jobs),
+            )
         except Exception as error:  # the thread must outlive any one batch
             for job in jobs:
                 job.done.set_exception(error)
             return
         for job in jobs:
-            own, results = results[: len(job.pictures)], results[len(job.pictures) :]
-            job.done.set_result(
-                [each.first(job.top_k) if isinstance(each, Prediction) else each for each in own]
-            )
+            own, results = results[: len(job.names)], results[len(job.names) :]
+            job.done.set_result([each.first(job.top_k) for each in own])

@@ -1,33 +1,31 @@
 """The HTTP server. It reads only what a client uploads: never a URL or a local path."""
 
 import asyncio
-import contextlib
-import socket
-from collections.abc import AsyncGenerator
+import io
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import python_multipart  # noqa: F401  # Starlette would miss it only at the first upload
-import uvicorn
-from fastapi import FastAPI, HTTPException, Query, Request
-from fastapi.responses import HTMLResponse
+from fastapi import FastAPI, HTTPException, Query, Request, Response
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from paddlecls import __version__, limits
 from paddlecls.console import notice
-from paddlecls.data.decoding import Picture
+from paddlecls.data.decoding import SUFFIXES, Picture, fitted
+from paddlecls.deploy import local
 from paddlecls.deploy.batching import Batcher
-from paddlecls.errors import InputError, PictureError
+from paddlecls.deploy.lanes import BusyError, Lanes
+from paddlecls.errors import PictureError
 from paddlecls.inference.classifier import Classifier, Prediction
+from paddlecls.parallel import batched
 
-_PAGE_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src blob: data:; "
-    "style-src 'unsafe-inline'; script-src 'unsafe-inline'"
-)
+_PREVIEW_SIDE = 400
 _BINARY = {"type": "string", "format": "binary"}
 _UPLOADS = {
     "required": True,
@@ -42,7 +40,8 @@ _UPLOADS = {
     },
 }
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"description": "No picture was uploaded"},
+    400: {"description": "No picture was uploaded, or the form is not whole"},
+    403: {"description": "The request comes from another site's page"},
     413: {"description": "The upload is too large"},
     422: {"description": "An upload is not a whole picture"},
     503: {"description": "Too much is waiting; try again"},
@@ -56,76 +55,127 @@ class _Load:
     bytes = 0
 
 
-def create_app(model: Classifier) -> FastAPI:
-    """Return the application, for uvicorn or any other ASGI server."""
+class _Form(MultiPartParser):
+    """Starlette drops the last file of a form that is cut short, and says nothing."""
+
+    is_whole = False
+
+    def on_end(self) -> None:
+        self.is_whole = True
+
+
+def create_app(model: Classifier, host: str = "127.0.0.1") -> FastAPI:
+    """Return the application, for uvicorn or any other ASGI server that listens on `host`."""
     # FastAPI's own documentation pages load their scripts from outside.
     app = FastAPI(title="paddlecls", version=__version__, docs_url=None, redoc_url=None)
-    batcher, load = Batcher(model), _Load()
-    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    app.add_middleware(local.Guard, host=host)
+    batcher, lanes, load = Batcher(model), Lanes(model.card.preprocess.decode_side), _Load()
 
-    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
-    async def home() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return local.page(Path(__file__).with_name("page.html"))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """Say that the model is ready, and what it is."""
+        """Say that the model is ready, what it is, and what it takes."""
         card = model.card
         return {
             "status": "ok",
             "model": card.description,
             "trained_on": card.trained_on,
             "classes": card.classes,
+            "suffixes": sorted(SUFFIXES),
+            "max_upload_bytes": limits.UPLOAD_BYTES,
         }
 
     @app.post("/predict", openapi_extra={"requestBody": _UPLOADS}, responses=_REFUSALS)
     async def predict(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> list[Prediction]:
         """Classify the uploaded pictures, in their order."""
-        received = 0
+        answers: list[asyncio.Future[list[Prediction]]] = []
+        errors: list[str] = []
+        async with _received(request, load) as pictures:
+            # A batch at a time, so that others get their turns during a long request.
+            for batch in batched(pictures, model.backend.batch_size):
+                pixels = await _decoded(batch, model, lanes, errors)
+                if answers:
+                    await answers[-1]
+                if not errors:
+                    names = [picture.name for picture in batch]
+                    answers.append(asyncio.wrap_future(batcher.submit(names, pixels, top_k)))
+            if errors:
+                raise HTTPException(422, "; ".join(errors))
+            return [each for answer in answers for each in await answer]
 
-        async def body() -> AsyncGenerator[bytes, None]:
-            nonlocal received
-            async for chunk in request.stream():
-                received += len(chunk)
-                load.bytes += len(chunk)
-                _admit(received, load)
-                yield chunk
-
-        load.requests += 1
-        try:
-            _admit(int(request.headers.get("content-length", 0)), load)
-            pictures = await asyncio.wait_for(_uploads(request, body()), limits.UPLOAD_SECONDS)
-            results = await asyncio.wrap_future(batcher.submit(pictures, top_k))
-        except (asyncio.TimeoutError, ClientDisconnect):
-            raise HTTPException(408, "The upload did not arrive whole in time.") from None
-        finally:
-            load.requests -= 1
-            load.bytes -= received
-        if errors := [str(each) for each in results if isinstance(each, PictureError)]:
-            raise HTTPException(422, "; ".join(errors))
-        return [each for each in results if isinstance(each, Prediction)]
+    @app.post("/preview", include_in_schema=False)
+    async def preview(request: Request) -> Response:
+        """For the page, as browsers cannot show HEIC or TIFF."""
+        async with _received(request, load) as pictures:
+            return Response(await lanes.decode(_small_jpeg, pictures[0]), media_type="image/jpeg")
 
     return app
 
 
 def serve(model: Classifier, host: str, port: int) -> None:
     """Serve until interrupted."""
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"Cannot listen on {host} port {port} ({error}). Choose another with --port."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = local.listen(host, port)
     model.backend.expect(10**6)
     blank = np.zeros((1, *model.card.preprocess.size, 3), np.uint8)
     model.outputs(blank)  # so that the first answer is quick
-    address = f"[{host}]" if ":" in host else host
-    notice(f"Serving {model.title} at http://{address}:{listener.getsockname()[1]} until Ctrl-C.")
-    with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(create_app(model), log_level="error")).run([listener])
+    notice(f"Serving {model.title} at {local.address(listener)} until Ctrl-C.")
+    local.run(create_app(model, host), listener)
+
+
+async def _decoded(
+    pictures: list[Picture], model: Classifier, lanes: Lanes, errors: list[str]
+) -> list[np.ndarray]:
+    """Return the pixels of the whole pictures, and add the broken ones to `errors`."""
+    pixels = []
+    for few in batched(pictures, min(lanes.width, max(1, limits.WAITING_LARGE_PICTURES // 2))):
+        decoding = (lanes.decode(model.card.preprocess.pixels, picture) for picture in few)
+        for result in await asyncio.gather(*decoding, return_exceptions=True):
+            if isinstance(result, PictureError):
+                errors.append(str(result))
+            elif isinstance(result, BaseException):
+                raise result
+            else:
+                pixels.append(result)
+    return pixels
+
+
+def _small_jpeg(picture: Picture) -> bytes:
+    buffer = io.BytesIO()
+    fitted(picture.decode(_PREVIEW_SIDE // 2), _PREVIEW_SIDE).save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+@asynccontextmanager
+async def _received(request: Request, load: _Load) -> AsyncIterator[list[Picture]]:
+    """Yield a request's pictures, which count against the limits until it is answered."""
+    received = 0
+
+    async def body() -> AsyncGenerator[bytes, None]:
+        nonlocal received
+        async for chunk in request.stream():
+            received += len(chunk)
+            load.bytes += len(chunk)
+            _admit(received, load)
+            yield chunk
+
+    load.requests += 1
+    try:
+        _admit(int(request.headers.get("content-length", 0)), load)
+        yield await asyncio.wait_for(_uploads(request, body()), limits.UPLOAD_SECONDS)
+    except (asyncio.TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The upload did not arrive whole in time.") from None
+    except PictureError as error:
+        raise HTTPException(422, str(error)) from None
+    except BusyError:
+        raise HTTPException(
+            503, "The server is busy. Try again in a moment.", {"Retry-After": "1"}
+        ) from None
+    finally:
+        load.requests -= 1
+        load.bytes -= received
 
 
 def _admit(size: int, load: _Load) -> None:
@@ -136,17 +186,16 @@ def _admit(size: int, load: _Load) -> None:
             "Send fewer or smaller pictures.",
         )
     if load.requests > limits.WAITING_REQUESTS or load.bytes > limits.WAITING_BYTES:
-        raise HTTPException(503, "The server is busy. Try again in a moment.", {"Retry-After": "1"})
+        raise BusyError
 
 
 async def _uploads(request: Request, body: AsyncGenerator[bytes, None]) -> list[Picture]:
     kind = request.headers.get("content-type", "").lower()
     files: list[tuple[str, bytes]] = []
     if kind.startswith("multipart/"):
+        parser = _Form(request.headers, body, max_files=limits.UPLOAD_FILES)
         try:
-            form = await MultiPartParser(
-                request.headers, body, max_files=limits.UPLOAD_FILES
-            ).parse()
+            form = await parser.parse()
         except (MultiPartException, ValueError) as error:
             raise HTTPException(
                 413 if "Too many" in str(error) else 400, f"The form cannot be read: {error}"
@@ -154,6 +203,8 @@ async def _uploads(request: Request, body: AsyncGenerator[bytes, None]) -> list[
         uploads = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
         files = [(upload.filename or "upload", await upload.read()) for upload in uploads]
         await form.close()
+        if not parser.is_whole:
+            raise HTTPException(400, "The form is cut short: it lacks its closing boundary.")
     elif content := b"".join([chunk async for chunk in body]):
         files = [("upload", content)]
     if not files:
