@@ -4,6 +4,7 @@ Hugging Face's variables are read at each call, so that a notebook can set one a
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from functools import cache
@@ -130,7 +131,7 @@ def _download(published: Published, path: Path) -> Path:
     from paddlecls.weight_parts import part_layout
 
     endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or _HUGGING_FACE
-    if not endpoint.lower().startswith(("http://", "https://")):
+    if not re.fullmatch(r"(?i)https?://([^\[\]\s]+|\[[0-9a-f:]+\]\S*)", endpoint):
         raise InputError("HF_ENDPOINT should be an address that starts with https://. Correct it.")
     is_mirror = endpoint != _HUGGING_FACE
     patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")

@@ -83,6 +83,13 @@ def test_offline_mode_and_a_missing_file(mirror, monkeypatch):
     assert len(mirror.requests) == 1
 
 
+@pytest.mark.parametrize("endpoint", ["mirror", "https://", "http://[mirror"])
+def test_an_endpoint_that_is_no_address(mirror, monkeypatch, endpoint):
+    monkeypatch.setenv("HF_ENDPOINT", endpoint)
+    with pytest.raises(InputError, match="should be an address"):
+        hub.fetch(WHOLE)
+
+
 def test_a_mirrors_redirect_is_followed_and_said(mirror, capfd):
     with serving(mirror.files) as store:
         mirror.redirect = store.url
