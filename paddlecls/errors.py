@@ -16,6 +16,9 @@ class PictureError(InputError):
         self.name = name
         self.reason = reason
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.name, self.reason)
+
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """Return a sentence that names the nearest of `choices`, or else lists them."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from paddlecls.config import DataConfig
 from paddlecls.data.imageset import ImageSet, Split
+from paddlecls.data.levels import Levels
 from paddlecls.data.readers.lists import listed_classes, read_lists, write_lists
 from paddlecls.data.readers.paths import PathResolver
 from paddlecls.data.readers.sources import read_source
-from paddlecls.data.scan import name_unreadable, scan
+from paddlecls.data.scan import scan
 from paddlecls.data.splits import hold_out
-from paddlecls.data.stores import PixelStore
 from paddlecls.data.transforms import Preprocess
 from paddlecls.runtime import start_paddle
 
@@ -32,28 +32,29 @@ class ImageListDataset(paddle.io.Dataset):
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | ImageSet,
+        source: str | os.PathLike[str],
         input_size: int | tuple[int, int] = 64,
-        pixels: PixelStore | None = None,
+        levels: Levels | None = None,
     ) -> None:
-        """Read a list file, or serve an ImageSet whose `pixels` are already at hand."""
+        """Read a list file. For 16-bit pictures, give the training list's `levels`."""
         super().__init__()
-        images = source if isinstance(source, ImageSet) else _read_list(Path(source))
-        if pixels is None:
-            size = (input_size, input_size) if isinstance(input_size, int) else input_size
-            pixels = PixelStore(Preprocess(size), len(images))
-            images = _readable(images, [pixels])
-        self.images = images
-        self.classes = images.classes
-        self.preprocess = pixels.preprocess
-        self._pixels = pixels
+        images = _read_list(Path(source))
+        size = (input_size, input_size) if isinstance(input_size, int) else input_size
+        self._scan = scan(images.pictures, [Preprocess(size)], levels)
+        self._scan.name_unreadable()
+        self.images = images.take(self._scan.readable)
+        self.classes, self.levels = images.classes, self._scan.levels
+        self.preprocess = self._scan.preprocess
 
     @staticmethod
     def build_lists(
         source: str | os.PathLike[str], folder: str | os.PathLike[str], seed: int = 0
     ) -> tuple[Path, Path]:
         """Write train.txt, eval.txt and readme.json by the 1-in-8 split; return the two lists."""
-        images = _readable(read_source(DataConfig(), source), [])
+        images = read_source(DataConfig(), source)
+        seen = scan(images.pictures)
+        seen.name_unreadable()
+        images = images.take(seen.readable)
         if not images.is_split:
             images = hold_out(images, np.arange(len(images)), "tutorial", seed)
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -64,16 +65,8 @@ class ImageListDataset(paddle.io.Dataset):
         return len(self.images)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.int64]:
-        rows = np.array([index])
-        return self.inputs(rows)[0], np.int64(self.images.labels[index])
-
-    def pixels(self, rows: np.ndarray) -> np.ndarray:
-        """Return a batch of resized pictures as bytes."""
-        return self._pixels.get([self.images.pictures[row] for row in rows])
-
-    def inputs(self, rows: np.ndarray) -> np.ndarray:
-        """Return a batch ready for a network."""
-        return self.preprocess.normalise(self.pixels(rows))
+        pixels = self._scan.pixels(np.array([index]))
+        return self.preprocess.normalise(pixels)[0], np.int64(self.images.labels[index])
 
 
 def _read_list(path: Path) -> ImageSet:
@@ -81,9 +74,3 @@ def _read_list(path: Path) -> ImageSet:
     images = read_lists(resolver, {path.name: Split.TRAIN})
     # A list that lacks a class must keep the numbers written in it.
     return images.with_classes(listed_classes(resolver, images), "the listed classes")
-
-
-def _readable(images: ImageSet, stores: list[PixelStore]) -> ImageSet:
-    seen = scan(images, stores)
-    name_unreadable(seen.unreadable, len(seen.images))
-    return seen.images

@@ -62,6 +62,7 @@ class ImageSet:
     splits: np.ndarray
     groups: np.ndarray  # a number for each of the user's groups; -1 for none
     unlabelled: Sequence[Picture] = ()  # the source's other pictures
+    label_type: str = "str"  # or "int", "float" or "bool", for labels from Python
 
     @classmethod
     def of(cls, name: str, form: str, rows: Sequence[Row], order: Sequence[str] = ()) -> "ImageSet":

@@ -1,8 +1,9 @@
-"""Pictures handed over from Python: paths, PIL pictures, arrays, or a paddle.io.Dataset."""
+"""Pictures handed over from Python: paths, open files, PIL pictures, arrays, or a Dataset."""
 
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from paddlecls.data.decoding import Content, Picture, is_picture_name
+from paddlecls.data.decoding import Content, Picture, channels_last, is_picture_name
 from paddlecls.data.imageset import ImageSet, Row
 from paddlecls.data.readers.trees import is_archive, open_tree, walk
 from paddlecls.errors import InputError
@@ -18,22 +19,33 @@ from paddlecls.errors import InputError
 IN_MEMORY = "pictures from Python"
 
 
-def as_picture(item: Any, position: int) -> Picture:
-    """Wrap a path, a file's bytes, a PIL picture, an array or a tensor."""
+def as_picture(item: Any, position: int, bgr: bool = False) -> Picture:
+    """Wrap a path, a file's bytes, an open file, a PIL picture, an array or a tensor."""
     if isinstance(item, Picture):
         return item
     if isinstance(item, str | os.PathLike):
         return Picture(os.fspath(item))
-    content = _content(item)
-    return Picture(getattr(item, "filename", "") or f"<picture {position}>", lambda: content)
+    name = getattr(item, "filename", None) or getattr(item, "name", None)
+    name = name if isinstance(name, str) and not hasattr(item, "ndim") else f"<picture {position}>"
+    content = _content(item, name, bgr)
+    return Picture(name, lambda: content)
 
 
-def find_pictures(items: Any, encoding: str | None = None) -> Iterator[Picture]:
+def as_items(pictures: Any) -> Any:
+    """Return a table's one column as a plain sequence, and anything else as it is."""
+    is_table = hasattr(pictures, "columns")
+    if is_table or (isinstance(pictures, np.ndarray) and pictures.dtype.kind in "OU"):
+        cells = np.asarray(pictures)
+        if cells.ndim > 1 and cells.shape[1] != 1:
+            raise InputError("Give the one column that holds the pictures, as table['file'].")
+        return cells.ravel().tolist()
+    return pictures
+
+
+def find_pictures(items: Any, encoding: str | None = None, bgr: bool = False) -> Iterator[Picture]:
     """Yield one picture or many, lazily, opening up folders and archives."""
-    is_array = hasattr(items, "ndim")
-    if isinstance(items, str | bytes | os.PathLike | Image.Image) or (is_array and _is_one(items)):
-        items = [items]
-    for position, item in enumerate(items):
+    items = as_items(items)
+    for position, item in enumerate([items] if _is_one(items) else items):
         path = Path(item) if isinstance(item, str | os.PathLike) else None
         found: Iterable[Picture]
         if path and path.is_dir():
@@ -42,7 +54,7 @@ def find_pictures(items: Any, encoding: str | None = None) -> Iterator[Picture]:
             tree = open_tree(path, encoding)
             found = (tree.picture(file) for file in tree.files if is_picture_name(file))
         else:
-            found = [as_picture(item, position)]
+            found = [as_picture(item, position, bgr)]
         picture = None
         for picture in found:
             yield picture
@@ -55,29 +67,52 @@ def no_pictures(place: Path | None) -> InputError:
     return InputError(f"{place} holds no pictures. Give picture files, or a folder of them.")
 
 
-def read_memory(source: Any, labels: Any = None) -> ImageSet:
+def read_memory(
+    source: Any,
+    labels: Any = None,
+    bgr: bool = False,
+    groups: Any = None,
+    minus_one_is_a_class: bool = False,
+) -> ImageSet:
     """Read pictures with their `labels`, or a Dataset or other sequence of (picture, label)."""
+    if isinstance(source, ImageSet):
+        return source
     if isinstance(getattr(source, "images", None), ImageSet):  # our own ImageListDataset
         return source.images
-    if (
-        labels is None
-        and isinstance(source, tuple)
-        and len(source) == 2
-        and not _is_pair(source[1])
-    ):
-        source, labels = source
-    if labels is not None:
-        source, labels = list(source), list(labels)
-        if len(source) != len(labels):
-            raise InputError(f"There are {len(source)} pictures but {len(labels)} labels.")
-        pictures = [as_picture(item, at) for at, item in enumerate(source)]
-        return _labelled(pictures, labels, [])
+    if labels is None and isinstance(source, tuple) and len(source) == 2:
+        source, labels = (source, None) if _is_pair(source[1]) else source
+    names = [str(name) for name in getattr(source, "classes", [])]
+    if labels is None:
+        pictures, labels = _from_pairs(source, bgr)
+    else:
+        pictures = [as_picture(item, at, bgr) for at, item in enumerate(as_items(source))]
+    labels = _one_each(labels, pictures, "labels")
+    groups = [None] * len(pictures) if groups is None else _one_each(groups, pictures, "groups")
+
+    found = set(labels) - {None}
+    # -1 is the usual mark of a picture without a label, except in the pair -1 and 1.
+    if -1 in found and not minus_one_is_a_class and (names or found != {-1, 1}):
+        labels = [None if label == -1 else label for label in labels]
+        found.remove(-1)
+    kind = np.array(list(found)).dtype.kind if found else "U"
+    text = {label: _label_text(label, names) for label in found}
+    rows = [
+        Row(picture, text.get(label), group="" if group is None else str(group))
+        for picture, label, group in zip(pictures, labels, groups, strict=True)
+    ]
+    order = names or ([text[label] for label in sorted(found)] if kind in "biuf" else [])
+    label_type = {"b": "bool", "i": "int", "u": "int", "f": "float"}.get(kind, "str")
+    images = ImageSet.of(IN_MEMORY, "given with their labels", rows, order)
+    return replace(images, label_type="str" if names else label_type)
+
+
+def _from_pairs(source: Any, bgr: bool) -> tuple[list[Picture], list[Any]]:
     items = list(source) if hasattr(source, "__iter__") else source
     lock = threading.Lock()  # a user's Dataset need not be safe on threads
 
     def fetch(at: int) -> Content:
         with lock:
-            return as_picture(items[at][0], at).read()
+            return as_picture(items[at][0], at, bgr).read()
 
     pictures, labels = [], []
     for at in range(len(items)):
@@ -90,31 +125,70 @@ def read_memory(source: Any, labels: Any = None) -> ImageSet:
             as_picture(item[0], at) if is_path else Picture(f"<picture {at}>", partial(fetch, at))
         )
         labels.append(item[1])
-    return _labelled(pictures, labels, [str(name) for name in getattr(source, "classes", [])])
+    return pictures, labels
 
 
-def _labelled(pictures: list[Picture], labels: list[Any], names: list[str]) -> ImageSet:
-    rows = []
-    for picture, given in zip(pictures, labels, strict=True):
-        value = np.asarray(given)
+def _one_each(given: Any, pictures: list[Picture], what: str) -> list[Any]:
+    """Return a plain value for each picture, with None for whatever means 'missing'."""
+    values = [np.asarray(each) for each in (given.to_numpy() if hasattr(given, "iloc") else given)]
+    if len(values) != len(pictures):
+        raise InputError(f"There are {len(pictures)} pictures but {len(values)} {what}.")
+    for picture, value in zip(pictures, values, strict=True):
         if value.size != 1:
-            raise InputError(f"{picture.name} has the label {given}. Give one name or number each.")
-        label = value.item()
-        label = int(label) if isinstance(label, float) and label.is_integer() else label
-        rows.append(Row(picture, names[label] if names and isinstance(label, int) else str(label)))
-    return ImageSet.of(IN_MEMORY, "given with their labels", rows, names)
+            raise InputError(
+                f"{picture.name} has the {what} {value}. Give one name or number each."
+            )
+    return [None if is_missing(value.item()) else value.item() for value in values]
 
 
-def _content(item: Any) -> Content:
+def is_missing(label: Any) -> bool:
+    """Tell whether a label is None, blank, NaN or one of pandas's missing values."""
+    if isinstance(label, str):
+        return not label.strip()
+    return label is None or str(label) in ("nan", "<NA>", "NaT")
+
+
+def class_name(label: Any) -> str:
+    """Return a label as text. 3 and 3.0 are one class."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _label_text(label: Any, names: list[str]) -> str:
+    if not names or isinstance(label, str):
+        return class_name(label)
+    if label not in range(len(names)):
+        raise InputError(f"The label {label} is not one of the Dataset's {len(names)} classes.")
+    return names[int(label)]
+
+
+def _content(item: Any, name: str, bgr: bool) -> Content:
     if isinstance(item, Image.Image):
         item.load()  # here, as one picture given twice would otherwise load on two threads
-    return item if isinstance(item, bytes | Image.Image) else np.asarray(item)
+        return item
+    if hasattr(item, "read"):
+        if hasattr(item, "encoding"):
+            raise InputError(f"{name} is open as text. Open it with mode 'rb'.")
+        if getattr(item, "seekable", bool)():  # so that it can be given a second time
+            item.seek(0)
+        return bytes(item.read())
+    if isinstance(item, bytes | bytearray | memoryview):
+        return bytes(item)
+    array = channels_last(np.asarray(item))
+    if bgr and array.ndim == 3 and array.shape[2] in (3, 4):
+        return array[:, :, [2, 1, 0, 3][: array.shape[2]]]
+    return array
 
 
-def _is_one(array: Any) -> bool:
-    shape = tuple(array.shape)
-    is_colour = len(shape) == 3 and (shape[2] in (1, 3, 4) or shape[0] in (1, 3))
-    return is_colour or (len(shape) == 2)
+def _is_one(given: Any) -> bool:
+    if isinstance(given, str | bytes | bytearray | os.PathLike | Image.Image | Picture):
+        return True
+    shape = tuple(getattr(given, "shape", ()))
+    if len(shape) == 3 and shape[0] == 3 and shape[2] > 4:
+        raise InputError(
+            f"An array of shape {shape} could be one colour picture or three grey ones. "
+            "Pass [array] for one, or list(array) for three."
+        )
+    return hasattr(given, "read") or len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
 
 
 def _is_pair(item: Any) -> bool:
@@ -122,4 +196,5 @@ def _is_pair(item: Any) -> bool:
         return False
     first = item[0]
     is_path = isinstance(first, str | os.PathLike) and is_picture_name(os.fspath(first))
-    return is_path or isinstance(first, bytes | Image.Image) or getattr(first, "ndim", 0) > 0
+    is_content = isinstance(first, bytes | Image.Image) or hasattr(first, "read")
+    return is_path or is_content or getattr(first, "ndim", 0) > 0

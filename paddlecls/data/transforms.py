@@ -1,11 +1,11 @@
 """From a decoded picture to a network's input, the same way everywhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
 
-from paddlecls.data.decoding import Picture
+from paddlecls.data.decoding import Picture, decoding
 from paddlecls.registry import IMAGENET_MEAN, IMAGENET_STD
 
 _SCALINGS = {
@@ -22,6 +22,7 @@ class Preprocess:
     size: tuple[int, int] = (64, 64)
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    levels: dict[str, tuple[float, float]] = field(default_factory=dict)  # see levels.py
 
     @classmethod
     def scaled(cls, size: tuple[int, int], scaling: str) -> "Preprocess":
@@ -40,7 +41,8 @@ class Preprocess:
 
     def pixels(self, picture: Picture) -> np.ndarray:
         """Decode and resize."""
-        return self.resize(picture.decode(self.decode_side))
+        with decoding(picture.read(), picture.name, self.decode_side, self.levels) as decoded:
+            return self.resize(decoded.image)
 
     def resize(self, image: Image.Image) -> np.ndarray:
         """Return RGB bytes of shape (height, width, 3)."""

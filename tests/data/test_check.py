@@ -34,7 +34,7 @@ def test_each_kind_of_flaw_is_found_and_nothing_changes(cli, flawed, tmp_path):
     assert (Path(found["unreadable"][0]["file"]).name, found["imbalance"]) == ("half.jpg", 7)
     table = cli("check", flawed).out
     assert all(
-        words in table for words in ("half.jpg", "two labels", "two sides", "Imbalance", "72×54")
+        words in table for words in ("half.jpg", "two labels", "two splits", "Imbalance", "72×54")
     )
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
@@ -98,3 +98,23 @@ def test_planted_copies_of_real_photos(name):
     planted = [{str(path), f"<picture {200 + at}>"} for at, path in enumerate(paths[:100])]
     assert sum(pair in found for pair in planted) >= 95
     assert sum(files not in planted for files in found) <= 1
+
+
+@pytest.mark.parametrize("options", [{"kind": "PNG"}, {"quality": 90}])
+def test_a_fixed_cameras_frames_are_no_copies_but_their_copies_are(options):
+    rng, scene, frames = np.random.default_rng(0), np.asarray(photo(5, (640, 640))), []
+    for number in range(16):
+        pixels = (scene + rng.normal(0, 2, (640, 640, 1))).clip(0, 255).astype(np.uint8)
+        if number % 4 == 0:
+            pixels[30 * number + 50, 100:165] = 255
+        frames.append(Image.fromarray(pixels))
+    files = [encoded(frame, **options) for frame in frames]
+    files.append(encoded(frames[4].resize((480, 480)), quality=85))
+    found = paddlecls.check(files, [number % 4 == 0 for number in range(17)])
+    assert (found.near_duplicates, found.label_conflicts) == ([["<picture 4>", "<picture 16>"]], [])
+
+
+def test_check_says_what_training_would_refuse(cli):
+    make_files(Path("set"), "train/good/1.jpg", "test/good/2.jpg", "test/crack/3.jpg")
+    printed = cli("check", "set").out
+    assert "Training would stop" in printed and "'crack'" in printed and "Nothing is" not in printed

@@ -1,9 +1,11 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from paddlecls.data import ImageListDataset, stores
 from paddlecls.data.decoding import Picture
@@ -74,3 +76,18 @@ def test_rows_read_back_from_memory_and_from_disk(monkeypatch, memory):
     store = stores.RowStore(5, (2, 3), np.float32)
     store.put([4, 0, 2], values[[4, 0, 2]])
     assert np.array_equal(store[np.array([2, 4, 2, 0])], values[[2, 4, 2, 0]])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Paddle has workers only on Linux")
+def test_a_dataloaders_workers_keep_pictures_and_labels_together(monkeypatch):
+    import paddle
+
+    monkeypatch.setattr(stores, "MEMORY_BYTES", 0)
+    for label in range(200):
+        Image.new("L", (8, 8), label).save(f"{label}.png")
+    Path("list.txt").write_text("".join(f"{n}.png\t{n}\n" for n in range(200)) * 10)
+    dataset = ImageListDataset("list.txt", 64)
+    mean, std = dataset.preprocess.mean[0], dataset.preprocess.std[0]
+    options = {"batch_size": 50, "shuffle": True, "num_workers": 4, "use_shared_memory": False}
+    for inputs, labels in paddle.io.DataLoader(dataset, **options):
+        assert np.array_equal(((inputs.numpy()[:, 0, -1, -1] * std + mean) * 255).round(), labels)

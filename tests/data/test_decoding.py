@@ -6,7 +6,7 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from paddlecls.data.decoding import Picture, decode
+from paddlecls.data.decoding import decode
 from paddlecls.errors import PictureError
 from tests.helpers import SHARED, encoded, needs_shared, photo, python
 
@@ -76,7 +76,7 @@ def test_twelve_bit_colour_stays_visible():
     rows = b"".join(
         b"\0" + (row.astype(int) * 16).astype(">u2").tobytes() for row in np.asarray(PHOTO)
     )
-    assert distance(png(*PHOTO.size, 16, rows), PHOTO) < 9
+    assert distance(png(*PHOTO.size, 16, rows), PHOTO) < 1
 
 
 @pytest.mark.parametrize("ink", [0, 255])
@@ -125,4 +125,10 @@ def test_every_odd_form_of_a_real_photo(tmp_path):
         assert distance(path.read_bytes(), Image.open(path.with_name("reference.png"))) <= 8, path
     for path in tmp_path.glob("broken/*"):
         with pytest.raises(PictureError):
-            Picture(str(path)).decode()
+            decode(path.read_bytes(), path.name)
+
+
+def test_pillows_own_pixel_limit_is_neither_obeyed_nor_changed(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert decode(encoded(PHOTO), "x").size == PHOTO.size
+    assert Image.MAX_IMAGE_PIXELS == 10

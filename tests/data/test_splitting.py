@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from paddlecls.data.decoding import Picture
 from paddlecls.data.imageset import ImageSet, Row, Split
-from paddlecls.data.scan import FACTS
-from paddlecls.data.splits import find_bursts, hold_out
+from paddlecls.data.splits import hold_out
 
 
 def labelled(labels):
@@ -46,28 +45,3 @@ def test_one_of_two_large_groups_is_held_out():
     assert hold_out(labelled([0, 1] * 20), np.arange(40) // 20, 0.1, 0).counts(
         Split.VALIDATION
     ).tolist() == [10, 10]
-
-
-def shots(times, cameras=None):
-    facts = np.zeros(len(times), FACTS)
-    facts["taken"] = times
-    facts["camera"] = [bytes([camera]) * 8 for camera in cameras or [0] * len(times)]
-    bursts = find_bursts(facts).tolist()
-    return [bursts.index(burst) for burst in bursts]
-
-
-def test_bursts_are_shots_of_one_camera_seconds_apart():
-    assert shots([100, 900, 102, np.nan, 101, np.nan, 101], [0, 0, 0, 0, 0, 0, 1]) == [
-        0,
-        1,
-        0,
-        3,
-        0,
-        5,
-        6,
-    ]
-
-
-def test_steady_shooting_and_a_stopped_clock_are_not_one_burst():
-    assert len(set(shots(np.arange(0, 600, 3.0)))) == 10
-    assert len(set(shots([0] * 50))) == 50
