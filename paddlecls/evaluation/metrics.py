@@ -8,78 +8,10 @@ import numpy as np
 
 from paddlecls.console import count
 from paddlecls.evaluation.calibration import Reliability, reliability
-from paddlecls.evaluation.predictions import Predictions
+from paddlecls.evaluation.predictions import Origin, Predictions
+from paddlecls.evaluation.proportions import Proportion, wilson
 
-_Z = 1.959964
 _MOST_CLASSES_IN_A_MATRIX = 200
-
-
-class Proportion(NamedTuple):
-    """So many out of so many."""
-
-    hits: int
-    total: int
-    effective: float  # how many independent pictures the total is worth
-
-    @property
-    def low(self) -> float:
-        """The lower end of the 95% interval."""
-        return wilson(self.value or 0, self.effective)[0]
-
-    @property
-    def high(self) -> float:
-        """The upper end of the 95% interval."""
-        return wilson(self.value or 0, self.effective)[1]
-
-    @property
-    def value(self) -> float | None:
-        """The fraction, if there was anything to count."""
-        return self.hits / self.total if self.total else None
-
-    def __str__(self) -> str:
-        if not self.total:
-            return "not scored"
-        return (
-            f"{self.value:.1%} ({self.hits:,} of {self.total:,}; "
-            f"95% interval {self.low:.1%}–{self.high:.1%})"
-        )
-
-    def as_dict(self, name: str) -> dict[str, Any]:
-        """Return plain values, under keys that start with `name`."""
-        return {name: self.value, f"{name}_interval": [self.low, self.high]}
-
-
-def share(hits: np.ndarray, units: np.ndarray) -> Proportion:
-    """Count `hits`. Pictures that share a unit count as fewer.
-
-    The effective number is Korn and Graubard's: from the variance between units, and shrunk
-    again where the units are few.
-    """
-    total = len(hits)
-    if not total:
-        return Proportion(0, 0, 0.0)
-    rate, effective = float(hits.mean()), float(total)
-    _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
-    if len(sizes) < total:
-        from scipy.special import stdtrit
-
-        spread = float(np.sum((np.bincount(unit, hits) - rate * sizes) ** 2)) / total**2
-        effective = (
-            rate * (1 - rate) / spread if spread > 1e-15 else total**2 / float(np.sum(sizes**2))
-        )
-        few = (stdtrit(total - 1, 0.975) / stdtrit(max(1, len(sizes) - 1), 0.975)) ** 2
-        effective = max(1.0, min(total, effective * (1 - 1 / len(sizes))) * float(few))
-    return Proportion(int(hits.sum()), total, effective)
-
-
-def wilson(rate: float, pictures: float) -> tuple[float, float]:
-    """Return Wilson's 95% interval for a rate."""
-    if not pictures:
-        return 0.0, 1.0
-    pull = _Z**2 / pictures
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = (pull * rate * (1 - rate) + pull**2 / 4) ** 0.5 / (1 + pull)
-    return max(0.0, min(rate, centre - reach)), min(1.0, max(rate, centre + reach))
 
 
 class ClassFigures(NamedTuple):
@@ -102,40 +34,82 @@ class OperatingPoint(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """A model's figures on one set of pictures, each counted once."""
+    """A model's figures on one set of pictures, each counted once.
 
-    scored: Predictions
+    Attributes:
+        predictions: Each picture's label, answer and probabilities.
+        notes: What a reader must know to trust the figures.
+        seen: How many pictures of the source trained the model.
+        other_scenes: The accuracy where no look-alike helps, if that is clearly lower.
+
+    Example:
+        >>> evaluation = model.evaluate("more_photos/")
+        >>> print(evaluation.right, evaluation.balanced_accuracy)
+    """
+
+    predictions: Predictions
     model: str
     data: str
-    basis: str  # which pictures these are, such as "test pictures"
     thresholds: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)  # what a reader must know to trust the figures
-    seen: int = 0  # pictures in the source that trained the model
+    notes: list[str] = field(default_factory=list)
+    seen: int = 0
+    other_scenes: Proportion | None = None
+
+    @property
+    def basis(self) -> str:
+        """Which pictures these are, such as 'test pictures'."""
+        return str(self.predictions.origin)
+
+    @property
+    def unscored(self) -> list[str]:
+        """The classes of which no picture was scored. No figure says anything of them."""
+        return [each.name for each in self.by_class if not each.recall.total]
+
+    @property
+    def headline(self) -> str:
+        """The result in one line, which never passes off some of the classes as all."""
+        if self.predictions.origin is Origin.TRAINING:
+            return "These pictures trained the model"
+        if self.unscored:
+            classes = len(self.by_class)
+            return f"Only {classes - len(self.unscored):,} of {classes:,} classes could be scored"
+        times = min(round(100 * self.right), 100 if self.right == 1 else 99)
+        if self.other_scenes is not None:
+            return f"{times}% on photos like these; {self.other_scenes:.0%} on other scenes"
+        return f"Right about {times} times in 100"
+
+    @property
+    def accuracy_range(self) -> tuple[float, float]:
+        """What to expect on new pictures: the 95% interval, reaching down to other scenes'."""
+        lower = self.right if self.other_scenes is None else self.other_scenes
+        return min(self.right.low, lower.low), self.right.high
 
     @property
     def count(self) -> int:
         """How many pictures were scored."""
-        return len(self.scored)
+        return len(self.predictions)
 
     @property
     def accuracy(self) -> float:
-        """The share of pictures whose most probable class is right."""
-        return float(self.scored.right.mean())
+        """The share of pictures whose answer is right."""
+        return float(self.predictions.right.mean())
 
     @cached_property
     def right(self) -> Proportion:
         """The accuracy, with its count and interval."""
-        return share(self.scored.right, self.scored.units)
+        return Proportion.of(self.predictions.right, self.predictions.groups)
 
     @property
     def baseline(self) -> float:
         """What always answering the commonest class would score."""
-        return float(np.bincount(self.scored.labels).max() / self.count)
+        return float(np.bincount(self.predictions.labels).max() / self.count)
 
     @property
     def loss(self) -> float:
         """The mean cross-entropy."""
-        return float(-np.log(np.maximum(self.scored.label_scores, 1e-30)).mean(dtype=np.float64))
+        return float(
+            -np.log(np.maximum(self.predictions.label_scores, 1e-30)).mean(dtype=np.float64)
+        )
 
     @property
     def balanced_accuracy(self) -> float:
@@ -152,22 +126,22 @@ class Evaluation:
     @cached_property
     def top_k(self) -> dict[int, Proportion]:
         """How often the label is among the first k guesses, for each k that tells anything."""
-        found = self.scored.top_ids == self.scored.labels[:, None]
+        found = self.predictions.top_ids == self.predictions.labels[:, None]
         return {
-            k: share(found[:, :k].any(1), self.scored.units)
+            k: Proportion.of(found[:, :k].any(1), self.predictions.groups)
             for k in (2, 3, 5)
-            if k < len(self.scored.classes)
+            if k < len(self.predictions.classes)
         }
 
     @cached_property
     def by_class(self) -> list[ClassFigures]:
         """Recall, precision and F1."""
-        scored, right = self.scored, self.scored.right
-        guesses = np.bincount(scored.predicted, minlength=len(scored.classes)).tolist()
+        predictions, right = self.predictions, self.predictions.right
+        guesses = np.bincount(predictions.answers, minlength=len(predictions.classes)).tolist()
         figures = []
-        for label, name in enumerate(scored.classes):
-            own = np.flatnonzero(scored.labels == label)
-            recall = share(right[own], scored.units[own])
+        for label, name in enumerate(predictions.classes):
+            own = np.flatnonzero(predictions.labels == label)
+            recall = Proportion.of(right[own], predictions.groups[own])
             precision = recall.hits / guesses[label] if guesses[label] else None
             f1 = 2 * recall.hits / (recall.total + guesses[label]) if recall.total else None
             figures.append(ClassFigures(name, recall, precision, f1))
@@ -177,7 +151,9 @@ class Evaluation:
     def confusions(self) -> list[tuple[int, int, int]]:
         """The matrix's filled cells, as (label, predicted, count), largest first."""
         cells, sizes = np.unique(
-            np.stack([self.scored.labels, self.scored.predicted], 1), axis=0, return_counts=True
+            np.stack([self.predictions.labels, self.predictions.answers], 1),
+            axis=0,
+            return_counts=True,
         )
         return sorted(
             ((int(a), int(b), int(n)) for (a, b), n in zip(cells, sizes, strict=True)),
@@ -192,33 +168,36 @@ class Evaluation:
     @property
     def confusion_matrix(self) -> np.ndarray:
         """Counts, with a row for each label and a column for each prediction."""
-        matrix = np.zeros((len(self.scored.classes),) * 2, int)
-        np.add.at(matrix, (self.scored.labels, self.scored.predicted), 1)
+        matrix = np.zeros((len(self.predictions.classes),) * 2, int)
+        np.add.at(matrix, (self.predictions.labels, self.predictions.answers), 1)
         return matrix
 
     @cached_property
     def calibration(self) -> Reliability:
         """Confidence against accuracy."""
-        return reliability(self.scored.top_scores[:, 0], self.scored.right)
+        return reliability(self.predictions.answer_scores, self.predictions.right)
 
     @cached_property
-    def promises(self) -> list[OperatingPoint]:
+    def operating_points(self) -> list[OperatingPoint]:
         """Each threshold's recall and false alarms on these pictures."""
-        scored, promises = self.scored, []
+        predictions, points = self.predictions, []
         for name, threshold in self.thresholds.items():
             own, raised = (
-                each == scored.classes.index(name) for each in (scored.labels, scored.decided)
+                each == predictions.classes.index(name)
+                for each in (predictions.labels, predictions.answers)
             )
-            promises.append(
+            points.append(
                 OperatingPoint(
-                    name, threshold, *(share(raised[at], scored.units[at]) for at in (own, ~own))
+                    name,
+                    threshold,
+                    *(Proportion.of(raised[at], predictions.groups[at]) for at in (own, ~own)),
                 )
             )
-        return promises
+        return points
 
     def as_dict(self) -> dict[str, Any]:
         """Return what metrics.json and `eval --json` hold."""
-        classes = self.scored.classes
+        classes = self.predictions.classes
         return {
             "model": self.model,
             "data": self.data,
@@ -226,14 +205,18 @@ class Evaluation:
             "count": self.count,
             "correct": self.right.hits,
             **self.right.as_dict("accuracy"),
-            "independent_units": len(np.unique(self.scored.units)),
+            "accuracy_range": list(self.accuracy_range),
+            "other_scenes_accuracy": getattr(self.other_scenes, "value", None),
+            "headline": self.headline,
+            "unscored_classes": self.unscored,
+            "independent_units": len(np.unique(self.predictions.groups)),
             "baseline_accuracy": self.baseline,
             "balanced_accuracy": self.balanced_accuracy,
             "balanced_accuracy_interval": list(self.balanced_interval),
             "loss": self.loss,
             "top_k": {str(k): hits.as_dict("accuracy") for k, hits in self.top_k.items()},
             "calibration_error": self.calibration.error,
-            "unfamiliar": int(self.scored.unfamiliar.sum()),
+            "unfamiliar": int(self.predictions.unfamiliar.sum()),
             "seen_in_training": self.seen,
             "notes": self.notes,
             "decisions": [
@@ -243,7 +226,7 @@ class Evaluation:
                     **p.recall.as_dict("recall"),
                     **p.false_alarms.as_dict("false_alarm_rate"),
                 }
-                for p in self.promises
+                for p in self.operating_points
             ],
             "classes": [
                 {

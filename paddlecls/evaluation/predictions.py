@@ -1,14 +1,14 @@
 """A model's answers for labelled pictures, kept small enough for a million of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlecls.arrays import concatenated, read_arrays, write_arrays
-from paddlecls.evaluation.thresholds import decide
+from paddlecls.arrays import Weights, concatenated
 from paddlecls.files import spreadsheet
 
 KEPT_GUESSES = 10
@@ -23,10 +23,24 @@ PREDICTION_COLUMNS = (
 )
 
 
+class Origin(Enum):
+    """What the scored pictures were to the model."""
+
+    OUT_OF_FOLD = "out_of_fold"
+    VALIDATION = "validation"
+    TEST = "test"
+    UNSEEN = "unseen"
+    TRAINING = "training"
+
+    def __str__(self) -> str:
+        return "out-of-fold predictions" if self is Origin.OUT_OF_FOLD else f"{self.value} pictures"
+
+
 class Outputs(NamedTuple):
     """What a model says of a batch."""
 
     probabilities: np.ndarray
+    answers: np.ndarray  # once thresholds are applied
     unfamiliar: np.ndarray
     features: np.ndarray
 
@@ -37,59 +51,49 @@ def best_first(probabilities: np.ndarray, top_k: int) -> tuple[np.ndarray, np.nd
     return ids, np.take_along_axis(probabilities, ids, axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """One row a picture."""
+    """One row a picture. Every figure, plot and page is made from this."""
 
     classes: list[str]
+    origin: Origin
     names: list[str]
     labels: np.ndarray
-    units: np.ndarray  # pictures that share a number are not independent
+    groups: np.ndarray  # pictures that share a number are not independent
+    answers: np.ndarray
+    answer_scores: np.ndarray  # the probability given to the answer
+    label_scores: np.ndarray  # and to the picture's own label
     top_ids: np.ndarray
     top_scores: np.ndarray
-    label_scores: np.ndarray  # the probability given to the picture's own label
-    decided: np.ndarray  # the answer once thresholds are applied
     unfamiliar: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        classes: list[str],
-        names: list[str],
-        labels: np.ndarray,
-        units: np.ndarray,
-        batches: Iterable[Outputs],
-        thresholds: Mapping[int, float],
-    ) -> "Predictions":
-        """Gather batches of outputs, in the order of `names`."""
+    def of(cls, batches: Iterable[Outputs], labels: np.ndarray, **known: Any) -> "Predictions":
+        """Gather batches of outputs, in the order of `labels`. `known` are the other fields."""
         columns, start = [], 0
-        for probabilities, unfamiliar, _ in batches:
-            own = probabilities[
-                np.arange(len(probabilities)), labels[start : start + len(probabilities)]
-            ]
-            start += len(probabilities)
+        for batch in batches:
+            rows = np.arange(len(batch.answers))
             columns.append(
                 (
-                    *best_first(probabilities, KEPT_GUESSES),
-                    own,
-                    decide(probabilities, thresholds),
-                    unfamiliar,
+                    batch.answers,
+                    batch.probabilities[rows, batch.answers],
+                    batch.probabilities[rows, labels[start + rows]],
+                    *best_first(batch.probabilities, KEPT_GUESSES),
+                    batch.unfamiliar,
                 )
             )
-        return cls(classes, names, labels, units, *concatenated(columns))
+            start += len(rows)
+        names = ("answers", "answer_scores", "label_scores", "top_ids", "top_scores", "unfamiliar")
+        known |= zip(names, concatenated(columns), strict=True)
+        return cls(labels=labels, **known)
 
     def __len__(self) -> int:
         return len(self.names)
 
     @property
-    def predicted(self) -> np.ndarray:
-        """Each picture's most probable class."""
-        return self.top_ids[:, 0]
-
-    @property
     def right(self) -> np.ndarray:
-        """Whether each picture's most probable class is its label."""
-        return np.asarray(self.predicted == self.labels)
+        """Whether each picture's answer is its label."""
+        return np.asarray(self.answers == self.labels)
 
     def take(self, rows: np.ndarray) -> "Predictions":
         """Return some of the rows."""
@@ -99,7 +103,7 @@ class Predictions:
     def mistakes(self) -> np.ndarray:
         """Return the rows that are wrong, the most confident first."""
         wrong = np.flatnonzero(~self.right)
-        return wrong[np.argsort(-self.top_scores[wrong, 0], kind="stable")]
+        return wrong[np.argsort(-self.answer_scores[wrong], kind="stable")]
 
     def suspects(self) -> np.ndarray:
         """Return the rows whose labels the model doubts, the least believable first.
@@ -107,55 +111,39 @@ class Predictions:
         Between classes that look alike, doubt is more often the model's own fault. So a label also
         gets credit for the probability that it usually has beside the same answer.
         """
-        doubted, classes = np.flatnonzero(~self.right), len(self.classes)
+        likeliest, classes = self.top_ids[:, 0], len(self.classes)
+        doubted = np.flatnonzero(likeliest != self.labels)
         logs = np.log(np.maximum(self.label_scores[doubted], 1e-30))
-        pairs, pair = np.unique(
-            self.predicted[:, None] * classes + self.top_ids, return_inverse=True
-        )
+        pairs, pair = np.unique(likeliest[:, None] * classes + self.top_ids, return_inverse=True)
         usual = np.bincount(
             pair.ravel(), np.log(np.maximum(self.top_scores, 1e-30)).ravel()
         ) / np.bincount(pair.ravel())
-        own_pairs = self.predicted[doubted] * classes + self.labels[doubted]
+        own_pairs = likeliest[doubted] * classes + self.labels[doubted]
         at = np.searchsorted(pairs, own_pairs).clip(max=len(pairs) - 1)
         believability = logs + 0.5 * np.where(pairs[at] == own_pairs, usual[at], logs)
         return doubted[np.argsort(believability, kind="stable")]
 
     def write_csv(self, path: Path, model: str) -> None:
         """Write each picture's true and predicted class name."""
+        columns = self.names, self.labels, self.answers, self.answer_scores, self.unfamiliar
         with spreadsheet(path, PREDICTION_COLUMNS) as write:
-            for name, label, guess, score, odd in zip(
-                self.names,
-                self.labels,
-                self.predicted,
-                self.top_scores[:, 0],
-                self.unfamiliar,
-                strict=True,
-            ):
-                write(
-                    (
-                        name,
-                        self.classes[label],
-                        self.classes[guess],
-                        f"{score:.6f}",
-                        label == guess,
-                        odd,
-                        model,
-                    )
-                )
+            for name, label, answer, score, odd in zip(*columns, strict=True):
+                classes = self.classes[label], self.classes[answer]
+                write((name, *classes, f"{score:.6f}", label == answer, odd, model))
 
-    def save(self, path: Path, about: object) -> None:
-        """Write everything, with a plain value that says where it came from."""
+    def stored(self) -> tuple[Weights, dict[str, Any]]:
+        """Return everything as arrays and plain values."""
         names = np.frombuffer("\0".join(self.names).encode("utf-8", "surrogateescape"), np.uint8)
-        write_arrays(
-            path, {**self._arrays(), "names": names}, {"classes": self.classes, "about": about}
-        )
+        header = {"classes": self.classes, "origin": self.origin.value}
+        return {**self._arrays(), "names": names}, header
 
     @classmethod
-    def load(cls, path: Path) -> "tuple[Predictions, Any]":
-        """Undo `save`."""
-        arrays, header = read_arrays(path)
-        names = arrays.pop("names").tobytes().decode("utf-8", "surrogateescape").split("\0")
-        return cls(header["classes"], names, **arrays), header["about"]
+    def restored(cls, arrays: Weights, header: dict[str, Any]) -> "Predictions":
+        """Undo `stored`."""
+        names = arrays["names"].tobytes().decode("utf-8", "surrogateescape").split("\0")
+        values: dict[str, Any] = {**arrays, "names": names}
+        return cls(classes=header["classes"], origin=Origin(header["origin"]), **values)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+    def _arrays(self) -> Weights:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

@@ -2,37 +2,89 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-CONFIDENCE = 0.95
+RISK = 0.05  # that any of a model's promises is false
+
+
+class Evidence(NamedTuple):
+    """Held-out pictures of one class."""
+
+    probabilities: np.ndarray  # of each class with a wanted recall, in the order of `recalls`
+    groups: np.ndarray
 
 
 def decide(probabilities: np.ndarray, thresholds: Mapping[int, float]) -> np.ndarray:
     """Answer with the likeliest class that reaches its threshold, or else the likeliest of all."""
-    raised = probabilities.copy()
+    raised = probabilities.astype(np.float64)
     for label, threshold in thresholds.items():
-        raised[:, label] += 2 * (probabilities[:, label] >= threshold)
+        raised[:, label] += 2 * (raised[:, label] >= threshold)
     return np.asarray(raised.argmax(1))
 
 
-def pictures_needed(recall: float) -> int:
+def pictures_needed(recall: float, risk: float = RISK) -> int:
     """Return how many held-out pictures, all caught, it takes to promise `recall`."""
-    return math.ceil(math.log(1 - CONFIDENCE) / math.log(recall))
+    return math.ceil(math.log(risk) / math.log(recall))
 
 
-def recall_threshold(scores: np.ndarray, units: np.ndarray, recall: float) -> float | None:
-    """Return the highest threshold that catches `recall` of a class with 95% confidence, if any.
+def recall_threshold(
+    scores: np.ndarray, groups: np.ndarray, recall: float, risk: float = RISK
+) -> float | None:
+    """Return the highest threshold that catches `recall` of a class, but for `risk`, if any.
 
-    `scores` are held-out probabilities of the class for its own pictures. Pictures of one unit
-    count as one piece of evidence, by their lowest score.
+    `scores` are held-out probabilities of the class for its own pictures; a negative one is a
+    picture that no threshold would catch. A group is one piece of evidence, by its lowest score.
     """
     from scipy.special import bdtr
 
     order = np.argsort(scores)
-    lowest = np.sort(scores[order][np.unique(units[order], return_index=True)[1]])
-    may_miss = np.flatnonzero(
-        bdtr(np.arange(len(lowest)), len(lowest), 1 - recall) <= 1 - CONFIDENCE
-    )
+    lowest = np.sort(scores[order][np.unique(groups[order], return_index=True)[1]])
+    may_miss = np.flatnonzero(bdtr(np.arange(len(lowest)), len(lowest), 1 - recall) <= risk)
+    if not len(may_miss) or lowest[may_miss[-1]] < 0:
+        return None
     # A hair lower, so that rounding in another backend can't lose the picture that set it.
-    return float(lowest[may_miss[-1]]) * 0.999 if len(may_miss) else None
+    return float(lowest[may_miss[-1]]) * 0.999
+
+
+def competing_thresholds(
+    recalls: Mapping[str, float], evidence: Mapping[str, Evidence]
+) -> tuple[dict[str, float], list[str]]:
+    """Return thresholds that keep their promises together under `decide`, and why others can't.
+
+    A picture counts as missed wherever another promised class is likelier, as that one may win.
+    """
+    sizes = {name: len(np.unique(evidence[name].groups)) for name in recalls}
+    promised = [name for name in recalls if sizes[name] >= pictures_needed(recalls[name])]
+    risk = RISK / max(1, len(promised))
+    needed = {n: pictures_needed(recalls[n], risk if n in promised else RISK) for n in recalls}
+    promised = [name for name in promised if sizes[name] >= needed[name]]
+    notes = [
+        f"Too few pictures to promise {recalls[name]:.1%} recall of '{name}', so it has no "
+        f"threshold: that takes {needed[name]:,} independent held-out pictures of it, "
+        f"and there are {sizes[name]:,}."
+        for name in recalls
+        if name not in promised
+    ]
+    column = {name: at for at, name in enumerate(recalls)}
+    while True:
+        thresholds, lost = {}, {}
+        for name in promised:
+            probabilities, groups = evidence[name]
+            own = probabilities[:, column[name]]
+            wins = own >= probabilities[:, [column[each] for each in promised]].max(1)
+            threshold = recall_threshold(np.where(wins, own, -1), groups, recalls[name], risk)
+            if threshold is None:
+                lost[name] = 1 - wins.mean()
+            else:
+                thresholds[name] = threshold
+        if not lost:
+            return thresholds, notes
+        worst = max(lost, key=lambda name: lost[name] / (1 - recalls[name]))
+        promised.remove(worst)
+        notes.append(
+            f"{recalls[worst]:.1%} recall of '{worst}' can't be promised, so it has no threshold: "
+            f"{lost[worst]:.1%} of it looks more like another class in decision.recall. "
+            "Ask for it alone, or for less."
+        )

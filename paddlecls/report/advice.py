@@ -6,6 +6,7 @@ import numpy as np
 
 from paddlecls.console import count
 from paddlecls.errors import some
+from paddlecls.evaluation.predictions import Origin
 from paddlecls.registry import PRETRAINED
 from paddlecls.report.findings import Findings
 
@@ -26,41 +27,46 @@ def verdict(findings: Findings) -> Verdict:
     """Say how good the model is, going by the cautious end of the interval."""
     evaluation = findings.evaluation
     right = evaluation.right
-    if evaluation.basis == "training pictures":
-        return Verdict(
-            "These pictures trained the model",
-            "So the figures below say nothing of new pictures.",
-            "bad",
-        )
+    headline = evaluation.headline
+    if evaluation.predictions.origin is Origin.TRAINING:
+        return Verdict(headline, "So the figures below say nothing of new pictures.", "bad")
     detail = (
         f"It got {right.hits:,} of {count(right.total, 'picture')} right without having "
         "learnt from them. "
         f"On more like these, expect between {right.low:.0%} and {right.high:.0%}. "
-        f"Always answering the commonest class would get {evaluation.baseline:.0%}."
     )
-    scored = [c for c in evaluation.by_class if c.recall.total]
-    if len(scored) > 1 and evaluation.balanced_interval[0] <= 1 / len(scored):
+    if (other := evaluation.other_scenes) is not None:
+        detail += (
+            "But many of them show the same scene as a training picture. On other scenes, "
+            f"expect between {other.low:.0%} and {other.high:.0%}. "
+        )
+    detail += f"Always answering the commonest class would get {evaluation.baseline:.0%}."
+    if evaluation.unscored:
+        unknown = f"Nothing is known of how well it finds {some(evaluation.unscored)}."
+        return Verdict(headline, f"{unknown} Of the other classes: {detail}", "fair")
+    if evaluation.balanced_interval[0] <= 1 / len(evaluation.by_class):
         return Verdict("Not yet shown to beat guessing", detail, "bad")
-    times = min(round(100 * evaluation.accuracy), 100 if right.hits == right.total else 99)
-    headline = f"Right about {times} times in 100"
+    if other is not None:
+        return Verdict(headline, detail, "fair")
     if right.high - right.low > 2 * _WIDE_INTERVAL:
         return Verdict(f"{headline}, on too few pictures to be sure", detail, "fair")
-    if missed := [c.name for c in scored if c.recall.high < 0.6]:
+    weakest_first = sorted(evaluation.by_class, key=lambda each: each.recall)
+    if missed := [each.name for each in weakest_first if each.recall.high < 0.6]:
         return Verdict(f"{headline}, but it often misses {some(missed, 2)}", detail, "fair")
     return Verdict(headline, detail, "good" if right.low >= 0.8 else "fair")
 
 
 def next_steps(findings: Findings) -> list[str]:
     """List what would help, the surest first."""
-    evaluation, audit, classes = findings.evaluation, findings.audit, findings.model.classes
+    evaluation, audit, classes = findings.evaluation, findings.audit, findings.model.card.classes
     steps = []
     if audit.label_conflicts or audit.leaks or audit.unreadable:
         steps.append("Fix the files listed under “The data”: they blur every figure here.")
-    doubted = np.count_nonzero(findings.honest.top_scores[findings.honest.mistakes(), 0] > 0.9)
+    doubted = np.count_nonzero(findings.checked.answer_scores[findings.checked.mistakes()] > 0.9)
     if doubted:
         steps.append(
             f"Check the labels of {count(int(doubted), 'picture')} where the model firmly "
-            "disagrees. See the suspects below."
+            "disagrees. See “Labels to check” below."
         )
     recalls = {c.name: c.recall.value for c in evaluation.by_class if c.recall.value is not None}
     weak = sorted(
@@ -93,10 +99,10 @@ def next_steps(findings: Findings) -> list[str]:
     if evaluation.right.high - evaluation.right.low > _WIDE_INTERVAL:
         steps.append("Score it on more pictures. Four times as many would halve the interval.")
     if (config := findings.config) and evaluation.accuracy < 0.97:
-        if not config.uses_probe and config.model.name not in PRETRAINED:
+        if config.method == "gradient" and config.model.name not in PRETRAINED:
             steps.append(
                 "Try paddlecls train with no recipe: pretrained features usually do far better."
             )
-        elif config.uses_probe and config.train.effort in ("low", "normal"):
-            steps.append("If you can wait a few times longer, try -o train.effort=high.")
+        elif config.method == "probe" and config.train.effort != "max":
+            steps.append("If you can wait a few times longer, try -o train.effort=max.")
     return steps or ["Try it on photos from another day, place or camera before you rely on it."]

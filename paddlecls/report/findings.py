@@ -2,18 +2,21 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from paddlecls.config import Config
-from paddlecls.data.audit import Audit
+from paddlecls.data.audit import Audit, audit
 from paddlecls.data.decoding import Picture
+from paddlecls.data.imageset import Split
+from paddlecls.data.scanned import ScannedSet
 from paddlecls.data.splits import spread_sample
 from paddlecls.evaluation.metrics import Evaluation
 from paddlecls.evaluation.predictions import Predictions
+from paddlecls.evaluation.scoring import FeatureSample
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.explain import heat_map
 from paddlecls.parallel import ordered_map
@@ -25,22 +28,45 @@ MOST_IN_MATRIX = 20
 _MOST_HEAT_MAPS = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Findings:
-    """One evaluation in context. The last fields exist only for a training run."""
+    """One evaluation in context. The fields with defaults exist only for a training run."""
 
     model: Classifier
     evaluation: Evaluation
-    honest: Predictions  # where wrong labels are looked for; it may reach beyond the evaluation
-    pictures: dict[str, Picture]  # by name
-    audit: Audit
-    feature_map: FeatureMap
+    data: ScannedSet
+    sample: FeatureSample
     wants_heat_maps: bool
     config: Config | None = None
-    trained_counts: np.ndarray | None = None
+    held_out: Predictions | None = None  # it may reach beyond the evaluation
     history: list[dict[str, float]] = field(default_factory=list)
     candidates: list[dict[str, Any]] = field(default_factory=list)
     _thumbnails: dict[str, Image.Image] = field(default_factory=dict)
+
+    @property
+    def checked(self) -> Predictions:
+        """The predictions among which wrong labels are looked for."""
+        return self.held_out or self.evaluation.predictions
+
+    @cached_property
+    def pictures(self) -> dict[str, Picture]:
+        """The pictures, by name."""
+        return {picture.name: picture for picture in self.data.images.pictures}
+
+    @cached_property
+    def audit(self) -> Audit:
+        """What is wrong with the pictures."""
+        return audit(self.data)
+
+    @cached_property
+    def feature_map(self) -> FeatureMap:
+        """Some pictures' features, along their first principal components."""
+        return FeatureMap.of(*self.sample)
+
+    @cached_property
+    def trained_counts(self) -> np.ndarray | None:
+        """Each class's number of training pictures."""
+        return self.data.images.counts(Split.TRAIN) if self.config else None
 
     @property
     def caption(self) -> str:
@@ -51,7 +77,7 @@ class Findings:
     @cached_property
     def matrix_classes(self) -> list[int]:
         """Every class, or if there are many, those most often confused."""
-        everyone = range(len(self.model.classes))
+        everyone = range(len(self.model.card.classes))
         confused = [label for a, b, _ in self.evaluation.mix_ups for label in (a, b)]
         return sorted(list(dict.fromkeys([*confused, *everyone]))[:MOST_IN_MATRIX])
 
@@ -66,35 +92,50 @@ class Findings:
     @cached_property
     def heat_maps(self) -> list[Shown]:
         """The most confident mistakes, glowing where the wrong guess came from."""
-        scored = self.evaluation.scored
-        rows = scored.mistakes()[: _MOST_HEAT_MAPS if self.wants_heat_maps else 0]
-        maps = (heat_map(self.model, self.pictures[scored.names[row]], 2 * SIDE) for row in rows)
+        predictions = self.evaluation.predictions
+        rows = predictions.mistakes()[: _MOST_HEAT_MAPS if self.wants_heat_maps else 0]
+        maps = (
+            heat_map(self.model, self.pictures[predictions.names[row]], 2 * SIDE) for row in rows
+        )
         return [
             each._replace(image=image)
-            for each, image in zip(self.shown(scored, rows), maps, strict=True)
+            for each, image in zip(self.shown(predictions, rows), maps, strict=True)
         ]
 
     def samples(self, count: int) -> list[Shown]:
         """Return pictures from every class in turn."""
-        scored = self.evaluation.scored
-        return self.shown(scored, spread_sample(scored.labels, count))
+        predictions = self.evaluation.predictions
+        return self.shown(predictions, spread_sample(predictions.labels, count))
 
-    def shown(self, scored: Predictions, rows: np.ndarray) -> list[Shown]:
+    def shown(self, predictions: Predictions, rows: np.ndarray) -> list[Shown]:
         """Return those rows with their pictures."""
-        new = [name for row in rows if (name := scored.names[row]) not in self._thumbnails]
+        new = [name for row in rows if (name := predictions.names[row]) not in self._thumbnails]
         self._thumbnails.update(
-            zip(new, ordered_map(thumbnail, [self.pictures[name] for name in new]), strict=True)
+            zip(
+                new,
+                ordered_map(
+                    partial(thumbnail, levels=self.data.scan.levels),
+                    [self.pictures[name] for name in new],
+                ),
+                strict=True,
+            )
         )
         return [
             Shown(
-                self._thumbnails[scored.names[row]],
-                self.short(scored.names[row]),
+                self._thumbnails[predictions.names[row]],
+                self.short(predictions.names[row]),
                 [
-                    (scored.classes[i], float(p))
-                    for i, p in zip(scored.top_ids[row], scored.top_scores[row], strict=True)
+                    (predictions.classes[i], float(p))
+                    for i, p in zip(
+                        predictions.top_ids[row], predictions.top_scores[row], strict=True
+                    )
                 ],
-                scored.classes[scored.labels[row]],
-                bool(scored.unfamiliar[row]),
+                predictions.classes[predictions.labels[row]],
+                bool(predictions.unfamiliar[row]),
+                (
+                    predictions.classes[predictions.answers[row]],
+                    float(predictions.answer_scores[row]),
+                ),
             )
             for row in rows
         ]

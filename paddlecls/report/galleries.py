@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from paddlecls.data.decoding import Picture, fitted
+from paddlecls.data.decoding import Picture
+from paddlecls.data.levels import Levels
 from paddlecls.errors import PictureError
 from paddlecls.report.canvas import BLUE, CAPTION_PIXELS, GREY, INK, RED, drawing, shortened
 
@@ -26,12 +27,19 @@ class Shown(NamedTuple):
     guesses: Sequence[tuple[str, float]]  # best first
     truth: str | None = None
     unfamiliar: bool = False
+    answer: tuple[str, float] | None = None  # where a threshold may have overruled the first guess
+
+    @property
+    def ranked(self) -> list[tuple[str, float]]:
+        """The answer, and then the other guesses."""
+        answer = self.answer or self.guesses[0]
+        return [answer, *(each for each in self.guesses if each[0] != answer[0])]
 
 
-def thumbnail(picture: Picture) -> Image.Image:
+def thumbnail(picture: Picture, levels: Levels) -> Image.Image:
     """Return a picture at the size at which it is shown."""
     try:
-        return fitted(picture.decode(SIDE // 2), SIDE)
+        return picture.preview(SIDE, levels)
     except PictureError:  # moved while the run went on
         return Image.new("RGB", (SIDE, SIDE), "grey")
 
@@ -55,7 +63,7 @@ def draw_predictions(path: Path, shown: Sequence[Shown], caption: str) -> None:
     with drawing(path, *sheet.size, caption) as figure:
         figure.figimage(np.asarray(sheet))
         for (x, y), each in zip(corners, shown, strict=True):
-            best = each.guesses[0][0]
+            best = each.ranked[0][0]
             colour = INK if each.truth is None else BLUE if best == each.truth else RED
             verdict = shortened(best, 23) + (", unfamiliar" if each.unfamiliar else "")
             verdict += (
@@ -65,7 +73,7 @@ def draw_predictions(path: Path, shown: Sequence[Shown], caption: str) -> None:
             figure.text(
                 x, y - 34, shortened(each.name, 58), transform=None, color="#667085", size=6
             )
-            for rank, (name, probability) in enumerate(each.guesses[:_MOST_BARS]):
+            for rank, (name, probability) in enumerate(each.ranked[:_MOST_BARS]):
                 left, top = x + SIDE + 12, y + SIDE - 14 - 36 * rank
                 is_blue = name == (each.truth or best)
                 fill = BLUE if is_blue else RED if rank == 0 else GREY

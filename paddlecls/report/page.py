@@ -28,9 +28,9 @@ _LIBRARIES = ("paddlepaddle", "paddlepaddle-gpu", "numpy", "pillow")
 def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
     """Write report.html, suspects.csv and plots/, and return the plots by name."""
     plots = _draw_plots(folder / "plots", findings)
-    suspects = findings.honest.suspects()
-    _write_suspects(folder / "suspects.csv", findings.honest, suspects)
-    scored = findings.evaluation.scored
+    suspects = findings.checked.suspects()
+    _write_suspects(folder / "suspects.csv", findings.checked, suspects)
+    predictions = findings.evaluation.predictions
     pages = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -53,8 +53,8 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         cells=cells,
         open_cell=next((c[:2] for c in findings.evaluation.mix_ups), next(iter(cells), None)),
         class_rows=weakest_first[:_MOST_CLASS_ROWS],
-        mistakes=findings.shown(scored, scored.mistakes()[:MOST_LISTED]),
-        suspects=findings.shown(findings.honest, suspects[:MOST_LISTED]),
+        mistakes=findings.shown(predictions, predictions.mistakes()[:MOST_LISTED]),
+        suspects=findings.shown(findings.checked, suspects[:MOST_LISTED]),
         samples=findings.samples(25),
         recipe=dump_recipe(findings.config) if findings.config else None,
         versions={"paddlecls": __version__, "Python": platform.python_version()}
@@ -67,12 +67,16 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
 
 def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
     folder.mkdir(exist_ok=True)
-    evaluation, caption, classes = findings.evaluation, findings.caption, findings.model.classes
+    evaluation, caption, classes = (
+        findings.evaluation,
+        findings.caption,
+        findings.model.card.classes,
+    )
     galleries.draw_samples(
         folder / "samples.png", [(s.image, s.truth or "") for s in findings.samples(25)], caption
     )
     galleries.draw_predictions(folder / "predictions.png", findings.samples(12), caption)
-    if mistakes := findings.shown(evaluation.scored, evaluation.scored.mistakes()[:9]):
+    if mistakes := findings.shown(evaluation.predictions, evaluation.predictions.mistakes()[:9]):
         galleries.draw_predictions(folder / "mistakes.png", mistakes, caption)
     if findings.history:
         charts.draw_curves(folder / "curves.png", findings.history, caption)
@@ -87,24 +91,30 @@ def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
     return {path.stem: path for path in folder.glob("*.png")}
 
 
-def _write_suspects(path: Path, scored: Predictions, rows: np.ndarray) -> None:
+def _write_suspects(path: Path, predictions: Predictions, rows: np.ndarray) -> None:
     columns = "rank file_name label label_probability suggested suggested_probability"
     with spreadsheet(path, columns.split()) as write:
         for rank, row in enumerate(rows, 1):
-            own = scored.classes[scored.labels[row]], f"{scored.label_scores[row]:.6f}"
-            best = scored.classes[scored.predicted[row]], f"{scored.top_scores[row, 0]:.6f}"
-            write((rank, scored.names[row], *own, *best))
+            own = (
+                predictions.classes[predictions.labels[row]],
+                f"{predictions.label_scores[row]:.6f}",
+            )
+            best = (
+                predictions.classes[predictions.top_ids[row, 0]],
+                f"{predictions.top_scores[row, 0]:.6f}",
+            )
+            write((rank, predictions.names[row], *own, *best))
 
 
 def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:
     """Return some pictures for each cell of the matrix, fewer the more cells there are."""
-    scored, shown = findings.evaluation.scored, findings.matrix_classes
+    predictions, shown = findings.evaluation.predictions, findings.matrix_classes
     filled = [(shown[row], shown[column]) for row, column in np.argwhere(findings.matrix)]
     each = int(np.clip(_PICTURES_IN_ALL_CELLS // max(1, len(filled)), 1, _MOST_IN_A_CELL))
-    surest = np.argsort(-scored.top_scores[:, 0], kind="stable")
-    labels, guesses = scored.labels[surest], scored.predicted[surest]
+    surest = np.argsort(-predictions.answer_scores, kind="stable")
+    labels, guesses = predictions.labels[surest], predictions.answers[surest]
     return {
-        (a, b): findings.shown(scored, surest[(labels == a) & (guesses == b)][:each])
+        (a, b): findings.shown(predictions, surest[(labels == a) & (guesses == b)][:each])
         for a, b in filled
     }
 

@@ -1,6 +1,5 @@
 """The VisualDL log."""
 
-import logging
 import os
 import shlex
 import shutil
@@ -59,18 +58,15 @@ class Board:
                 writer.add_image(f"final/{name}", np.asarray(plot.convert("RGB")), 0)
         labels, points = findings.feature_map
         writer.add_embeddings(
-            "features", mat=points, metadata=[findings.model.classes[at] for at in labels]
+            "features", mat=points, metadata=[findings.model.card.classes[at] for at in labels]
         )
 
 
 @contextmanager
 def open_board(folder: Path) -> Iterator[Board]:
     """Start the log afresh: a resumed run writes its earlier epochs again."""
-    level, handlers = logging.root.level, logging.root.handlers[:]
     from visualdl import LogWriter
 
-    logging.root.setLevel(level)  # importing it makes the whole process log at INFO
-    logging.root.handlers[:] = handlers
     for old in folder.glob("vdlrecords.*"):
         old.unlink()
     with LogWriter(str(folder), flush_secs=1) as writer:

@@ -3,10 +3,16 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from paddlecls.evaluation.calibration import fit_sharpness, reliability, softmax
-from paddlecls.evaluation.metrics import Evaluation, share
-from paddlecls.evaluation.predictions import Outputs, Predictions
+from paddlecls.evaluation.calibration import reliability
+from paddlecls.evaluation.metrics import Evaluation
+from paddlecls.evaluation.predictions import Origin, Outputs, Predictions
+from paddlecls.evaluation.proportions import Proportion
 from paddlecls.evaluation.thresholds import decide, pictures_needed, recall_threshold
+from paddlecls.tasks import Task
+from paddlecls.training.blending import fit_blend
+
+TASK = Task(list("abcdef"))
+softmax, share = TASK.probabilities, Proportion.of
 
 
 def calibrated(count, classes=6):
@@ -19,14 +25,11 @@ def test_figures_agree_with_scikit_learn_over_uneven_batches():
     logits, labels = calibrated(113)
     scores, guesses = softmax(logits), logits.argmax(1)
     batches = [
-        Outputs(part, np.zeros(len(part), bool), part) for part in (scores[:100], scores[100:])
+        Outputs(part, part.argmax(1), np.zeros(len(part), bool), part)
+        for part in (scores[:100], scores[100:])
     ]
-    found = Evaluation(
-        Predictions.of(list("abcdef"), [""] * 113, labels, np.arange(113), batches, {}),
-        "m",
-        "d",
-        "b",
-    )
+    about = {"classes": TASK.classes, "names": [""] * 113, "groups": np.arange(113)}
+    found = Evaluation(Predictions.of(batches, labels, origin=Origin.TEST, **about), "m", "d")
     assert found.accuracy == metrics.accuracy_score(labels, guesses)
     assert found.loss == pytest.approx(metrics.log_loss(labels, scores))
     assert found.balanced_accuracy == pytest.approx(
@@ -49,20 +52,25 @@ def test_the_interval_is_wilsons(hits, total):
     )
 
 
-def test_the_interval_over_groups_covers_the_truth():
-    rng, groups = np.random.default_rng(0), np.repeat(np.arange(12), 30)
-    draws = [rng.random(360) < rng.beta(4, 1, 12)[groups] for _ in range(300)]
+@pytest.mark.parametrize("count", [5, 10, 20])
+@pytest.mark.parametrize(("rate", "correlation"), [(0.7, 0.3), (0.8, 0.2), (0.9, 0.3)])
+def test_the_interval_over_groups_covers_the_truth(count, rate, correlation):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(count), 30)
+    shape = np.array([rate, 1 - rate]) * (1 / correlation - 1)
+    draws = [rng.random(len(groups)) < rng.beta(*shape, count)[groups] for _ in range(500)]
 
-    def coverage(units):
-        return np.mean([(found := share(hits, units)).low <= 0.8 <= found.high for hits in draws])
+    def coverage(groups):
+        return np.mean([(found := share(hits, groups)).low <= rate <= found.high for hits in draws])
 
-    assert coverage(groups) > 0.92 > 0.75 > coverage(np.arange(360))
+    assert coverage(groups) >= 0.93 > 0.75 > coverage(np.arange(len(groups)))
 
 
 def test_overconfidence_is_measured_and_undone():
     logits, labels = calibrated(5000)
     right = logits.argmax(1) == labels
-    assert fit_sharpness(3 * logits, labels) == pytest.approx(1 / 3, rel=0.05)
+    assert fit_blend(TASK, [3 * logits], TASK.targets(labels), np.ones(5000)) == pytest.approx(
+        [1 / 3], rel=0.05
+    )
     assert (
         reliability(softmax(logits).max(1), right).error
         < 0.03
@@ -71,11 +79,28 @@ def test_overconfidence_is_measured_and_undone():
     )
 
 
-def test_a_threshold_keeps_its_promise_19_times_in_20():
-    rng = np.random.default_rng(0)
-    missed = np.array([recall_threshold(rng.random(200), np.arange(200), 0.9) for _ in range(400)])
-    assert np.mean(missed <= 0.1) > 0.94
-    assert missed.mean() > 0.05
+@pytest.mark.parametrize("names", ["a", "abc"])
+def test_thresholds_keep_their_promises_together_19_times_in_20(names):
+    rng, kept, made = np.random.default_rng(0), [], []
+
+    def draw(count):
+        labels = np.arange(count) % 6
+        return softmax(rng.normal(size=(count, 6)) + 2.6 * TASK.targets(labels)), labels
+
+    future, truth = draw(30_000)
+    for _ in range(200):
+        held_out, labels = draw(900)
+        thresholds, notes = TASK.thresholds(
+            dict.fromkeys(names, 0.9),
+            labels,
+            np.arange(900),
+            lambda rows, classes, held_out=held_out: held_out[rows][:, classes],
+        )
+        assert len(thresholds) + len(notes) == len(names)
+        right = TASK.decide(future, thresholds) == truth
+        kept.append(all(right[truth == "abc".index(name)].mean() >= 0.9 for name in thresholds))
+        made.append(len(thresholds))
+    assert np.mean(kept) >= 0.95 and np.mean(made) > len(names) / 2
 
 
 def test_too_few_independent_pictures_promise_nothing():
