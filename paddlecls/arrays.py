@@ -1,6 +1,7 @@
 """Named arrays with a JSON header in one safetensors file: models, checkpoints, predictions."""
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,22 @@ from paddlecls.files import atomically
 
 Weights = dict[str, np.ndarray]
 _HEADER_KEY = "paddlecls"
+_CHECKSUM_KEY = "paddlecls_crc32"
 
 
 def concatenated(batches: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
     """Join batches of several outputs each into one array an output."""
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    """Scale each row to length one."""
+    return np.asarray(values / np.sqrt(np.einsum("nd,nd->n", values, values) + 1e-12)[:, None])
+
+
+def half_rounded(values: np.ndarray) -> np.ndarray:
+    """Round to what half precision can hold, which halves their size in a model's file."""
+    return values.astype(np.float16).astype(np.float32)
 
 
 def prefixed(prefix: str, weights: Mapping[str, np.ndarray]) -> Weights:
@@ -32,14 +44,15 @@ def under(prefix: str, weights: Mapping[str, np.ndarray]) -> Weights:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: object) -> None:
-    """Write a safetensors file with a JSON header, atomically."""
+    """Write a safetensors file with a JSON header and a checksum, atomically."""
     # safetensors stores wrong values for an array that is not contiguous.
     contiguous = {name: np.asarray(value, order="C") for name, value in arrays.items()}
+    metadata = {_HEADER_KEY: json.dumps(header), _CHECKSUM_KEY: _checksum(contiguous)}
     with atomically(path) as partial:
         partial.touch()
         usual_mode = partial.stat().st_mode
         try:
-            save_file(contiguous, partial, {_HEADER_KEY: json.dumps(header)})
+            save_file(contiguous, partial, metadata)
         except SafetensorError as error:
             raise InputError(f"{path} could not be written ({error}). Is the disk full?") from error
         partial.chmod(usual_mode)  # safetensors would leave it readable by its owner alone
@@ -50,9 +63,20 @@ def read_arrays(path: Path, wanted: str = "") -> tuple[Weights, Any]:
     try:
         with safe_open(path, "numpy") as file:
             names = [name for name in list(file.keys()) if name.startswith(wanted)]
-            header = json.loads((file.metadata() or {}).get(_HEADER_KEY, "null"))
-            return {name: file.get_tensor(name) for name in names}, header
+            metadata = file.metadata() or {}
+            header = json.loads(metadata.get(_HEADER_KEY, "null"))
+            arrays = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, ValueError, TypeError) as error:
         raise InputError(
             f"{path} is not a whole safetensors file ({error}). Copy or download it again."
         ) from error
+    if not wanted and _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(arrays):
+        raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
+    return arrays, header
+
+
+def _checksum(arrays: Weights) -> str:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
+    return str(total)

@@ -1,25 +1,48 @@
 """A run's folder: making one that overwrites nothing, finding one again, and its results."""
 
+import contextlib
 import hashlib
 import json
 import os
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from paddlecls.arrays import Weights, read_arrays, write_arrays
 from paddlecls.config import Config, dump_recipe, load_recipe
+from paddlecls.config.recipes import recipe_identity, recipe_name
 from paddlecls.data.readers.trees import RUN_MARK
 from paddlecls.errors import InputError
 from paddlecls.evaluation.metrics import Evaluation
-from paddlecls.evaluation.predictions import Predictions
+from paddlecls.evaluation.predictions import Origin, Predictions
+from paddlecls.evaluation.proportions import Proportion
 from paddlecls.files import cache_folder, new_folder, safe_name, write_json, write_text
 
 RUNS = Path("runs")
+MODEL_FILE = "model.safetensors"
+_PREDICTIONS_FILE = "predictions.safetensors"
+
+
+class RunName(NamedTuple):
+    """What a run is filed under."""
+
+    name: str  # of its recipe, or else of its source
+    recipe: str | None = None  # which recipe of that name
+
+    @classmethod
+    def of_recipe(cls, recipe: str | os.PathLike[str]) -> "RunName":
+        """Return the name of a recipe's runs."""
+        return cls(recipe_name(recipe), recipe_identity(recipe))
 
 
 def check_vacant(out: Path | None, advice: str = "Name a new folder.") -> None:
-    """Refuse a folder that already holds anything."""
+    """Refuse a folder that already holds anything, or in which nothing could be written."""
+    nearest = next(p for p in (out or RUNS, *(out or RUNS).absolute().parents) if p.exists())
+    if nearest != out and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Nothing can be written in {nearest}. Name another folder with --out.")
     if not out or not out.exists():
         return
     # A run killed in its first moments leaves only these.
@@ -46,36 +69,40 @@ class Run:
     folder: Path
 
     @classmethod
-    def create(cls, name: str, out: Path | None, config: Config, data_digest: str) -> "Run":
-        """Start a run, filed under the `name` of its recipe or source."""
-        about = {"name": name, "started": time.time(), "data": data_digest}
-        run = cls(results_folder(name, out, about))
+    def create(cls, name: RunName, out: Path | None, config: Config, data_digest: str) -> "Run":
+        """Start a run."""
+        about = {**name._asdict(), "started": time.time(), "data": data_digest}
+        run = cls(results_folder(name.name, out, about))
         write_text(run.folder / "config.yaml", dump_recipe(config))
-        if out:
-            with _runs_elsewhere().open("ab") as listing:
-                listing.write(os.fsencode(out.absolute()) + b"\n")
+        # Without the cache, only -c cannot find this run.
+        with contextlib.suppress(OSError), _runs_elsewhere().open("ab") as listing:
+            listing.write(os.fsencode(out.absolute()) + b"\n" if out else b"")
         return run
 
     @classmethod
-    def named(cls, name: str) -> "list[Run]":
-        """Return the runs of a recipe that were started from this folder, newest first."""
-        elsewhere = (
-            _runs_elsewhere().read_bytes().splitlines() if _runs_elsewhere().exists() else []
-        )
-        runs = map(cls, [*RUNS.glob("*"), *(Path(os.fsdecode(line)) for line in elsewhere)])
-        found = [run for run in runs if run.about.get("name") == name]
+    def named(cls, name: RunName) -> "list[Run]":
+        """Return the runs of a recipe or source that were started from here, newest first."""
+        folders = list(RUNS.glob("*"))
+        with contextlib.suppress(OSError):
+            folders += map(Path, map(os.fsdecode, _runs_elsewhere().read_bytes().splitlines()))
+        found = [run for run in map(cls, folders) if run._is_named(name)]
         return sorted(found, key=lambda run: -run.about["started"])
 
     @classmethod
-    def holding(cls, model: Path) -> "Run":
-        """Return the finished run in which a model file lies."""
-        run = cls(model.parent)
-        if not run.is_finished or model.name != "model.safetensors":
-            raise InputError(
-                f"{model} is not in a finished run's folder, so it has no evaluation pictures. "
-                "Name some pictures."
-            )
-        return run
+    def around(cls, model: Path | None) -> "Run | None":
+        """Return the finished run in which a model file lies, if there is one."""
+        is_in_run = model and model.name == MODEL_FILE and cls(model.parent).is_finished
+        return cls(model.parent) if model and is_in_run else None
+
+    @classmethod
+    def holding(cls, model: Path | None) -> "Run":
+        """The same, for one that must be there."""
+        if run := cls.around(model):
+            return run
+        raise InputError(
+            f"{model or 'The model'} is not in a finished run's folder, so it has no evaluation "
+            "pictures. Name some pictures."
+        )
 
     @property
     def about(self) -> dict[str, Any]:
@@ -95,18 +122,55 @@ class Run:
 
     def keep_evaluation(self, evaluation: Evaluation) -> None:
         """Store the held-out or out-of-fold predictions."""
-        about = {field.name: getattr(evaluation, field.name) for field in fields(evaluation)[1:]}
-        evaluation.scored.save(self.folder / "predictions.safetensors", about)
-        evaluation.scored.write_csv(self.folder / "predictions.csv", str(self.folder))
+        arrays, header = evaluation.predictions.stored()
+        about = {key: getattr(evaluation, key) for key in ("model", "data", "thresholds", "notes")}
+        other = evaluation.other_scenes
+        header |= {
+            "about": about,
+            "other_scenes": None if other is None else other.__getnewargs__(),
+        }
+        write_arrays(self.folder / _PREDICTIONS_FILE, arrays, header)
+        evaluation.predictions.write_csv(self.folder / "predictions.csv", str(self.folder))
 
     def evaluation(self) -> Evaluation:
         """Return the figures from the stored predictions."""
-        if not (path := self.folder / "predictions.safetensors").is_file():
+        if not (path := self.folder / _PREDICTIONS_FILE).is_file():
             raise InputError(
                 f"The run {self.folder} had no pictures to score. Name some labelled pictures."
             )
-        scored, about = Predictions.load(path)
-        return Evaluation(scored, **about)
+        arrays, header = read_arrays(path)
+        if "origin" not in header:
+            _upgrade_predictions(arrays, header)
+        other = header.get("other_scenes")
+        return Evaluation(
+            Predictions.restored(arrays, header),
+            **header["about"],
+            other_scenes=Proportion(*other) if other else None,
+        )
+
+    def tidy(self) -> None:
+        """Remove the unfinished files that a killed process left."""
+        for path in self.folder.glob(".*.partial"):
+            path.unlink()
+
+    def _is_named(self, name: RunName) -> bool:
+        about = self.about
+        if about.get("name") != name.name or "recipe" in about:
+            return (about.get("name"), about.get("recipe")) == name
+        # Format 1 did not record the recipe, so the trainer has to tell.
+        with contextlib.suppress(InputError):
+            return self.config.method == load_recipe(name.recipe).method
+        return False
+
+
+def _upgrade_predictions(arrays: Weights, header: dict[str, Any]) -> None:
+    """Bring the predictions of format 1 to today's names."""
+    basis = header["about"].pop("basis")
+    header["origin"] = next(origin.value for origin in Origin if str(origin) == basis)
+    answers = arrays["answers"] = arrays.pop("decided")
+    arrays["groups"] = arrays.pop("units")
+    is_answer = arrays["top_ids"] == answers[:, None]
+    arrays["answer_scores"] = np.where(is_answer, arrays["top_scores"], 0).sum(1)
 
 
 def _runs_elsewhere() -> Path:

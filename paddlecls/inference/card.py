@@ -1,18 +1,17 @@
 """What travels with a model's weights, in the model file and in every export."""
 
-import base64
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError
+from paddlecls.evaluation.predictions import Outputs
+from paddlecls.tasks import Task
 
-FORMAT_VERSION = 1
-CHOSE_THE_EPOCH = (
-    "Pictures scored here also chose which epoch to keep, so the figures are a little high."
-)
+FORMAT_VERSION = 2
+Label = str | int | float | bool
 
 
 class Card(BaseModel):
@@ -20,16 +19,14 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
     description: str  # the network, in words
     has_own_layer: bool = False  # oneDNN gets some graphs wrong, so it never runs a user's
     trained_on: str
     classes: list[str]
+    label_type: Literal["str", "int", "float", "bool"] = "str"
     preprocess: Preprocess
     unfamiliar_below: float
     thresholds: dict[str, float] = {}
-    trained_digests: str = ""  # the first 8 bytes of each training file's SHA-256, in base 64
-    choosing_digests: str = ""  # the same for the files that chose the epoch to keep
 
     @classmethod
     def read(cls, stored: Any, origin: object) -> "Card":
@@ -51,21 +48,29 @@ class Card(BaseModel):
                 f"{origin} is damaged: its '{error.errors()[0]['loc'][0]}' is wrong. Copy it again."
             ) from error
 
+    def stored(self) -> dict[str, Any]:
+        """Return what `read` takes."""
+        return {"format_version": FORMAT_VERSION, **self.model_dump(mode="json")}
+
+    def title(self, path: object) -> str:
+        """Say which model this is."""
+        about = f"{self.description}; trained on {self.trained_on}"
+        return f"{path} ({about})" if path else about
+
+    def outputs(
+        self, probabilities: np.ndarray, familiarity: np.ndarray, features: np.ndarray
+    ) -> Outputs:
+        """Apply the thresholds and the unfamiliar mark to what the network gave."""
+        answers = self.task.decide(probabilities, self.thresholds)
+        return Outputs(probabilities, answers, familiarity < self.unfamiliar_below, features)
+
     @property
-    def thresholds_by_id(self) -> dict[int, float]:
-        """The thresholds, by class number."""
-        return {self.classes.index(name): value for name, value in self.thresholds.items()}
+    def task(self) -> Task:
+        """What the model was trained to do."""
+        return Task(self.classes)
 
-
-def among(digests: np.ndarray, packed: str) -> np.ndarray:
-    """Tell which of a survey's digests are in a card's text."""
-    return np.isin(_shortened(digests), np.frombuffer(base64.b64decode(packed), "<u8"))
-
-
-def pack_digests(digests: np.ndarray) -> str:
-    """Return digests as a card keeps them."""
-    return base64.b64encode(np.unique(_shortened(digests)).tobytes()).decode()
-
-
-def _shortened(digests: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(digests).view("<u8")[::2]
+    @property
+    def labels(self) -> list[Any]:
+        """The classes, in the type in which they were given."""
+        read = {"str": str, "int": int, "float": float, "bool": "True".__eq__}[self.label_type]
+        return list(map(read, self.classes))  # type: ignore[call-overload]

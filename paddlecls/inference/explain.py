@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from paddlecls.data.decoding import Picture, fitted
+from paddlecls.data.decoding import Picture
 from paddlecls.inference.classifier import Classifier
 
 _CELLS = 6
@@ -13,7 +13,7 @@ _HOT = np.array([255, 60, 0], np.float32)
 
 
 def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
-    """Return a small grid, 0 to 1, of how much hiding each part weakens the model's best guess."""
+    """Return a small grid, 0 to 1, of how much hiding each part weakens the model's answer."""
     rows, columns = (np.linspace(0, side, _CELLS + 1).astype(int) for side in pixels.shape[:2])
     # Two cells by two, so that each cell is hidden several times, with different neighbours.
     windows = list(product(range(-1, _CELLS), repeat=2))
@@ -23,8 +23,8 @@ def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
         top, bottom, left, right = np.clip([row, row + 2, column, column + 2], 0, _CELLS)
         picture[rows[top] : rows[bottom], columns[left] : columns[right]] = pixels.mean((0, 1))
         mask[top:bottom, left:right] = 1
-    probabilities = model.outputs(hidden).probabilities.astype(np.float64)
-    best = probabilities[0].argmax()
+    outputs = model.outputs(hidden)
+    probabilities, best = outputs.probabilities.astype(np.float64), outputs.answers[0]
     # Log odds, as a probability near 1 hardly moves.
     odds = np.log(probabilities[:, best] + 1e-30) - np.log(
         np.delete(probabilities, best, 1).sum(1) + 1e-30
@@ -34,9 +34,9 @@ def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
 
 
 def heat_map(model: Classifier, picture: Picture, side: int) -> Image.Image:
-    """Return the picture, at most `side` pixels long, glowing where the best guess comes from."""
+    """Return the picture, at most `side` pixels long, glowing where the answer comes from."""
     grid = heat(model, model.card.preprocess.pixels(picture))
-    image = fitted(picture.decode(side), side)
+    image = picture.preview(side, model.card.preprocess.levels)
     glow = np.asarray(
         Image.fromarray(grid.astype(np.float32)).resize(image.size, Image.Resampling.BICUBIC)
     )

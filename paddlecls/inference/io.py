@@ -1,50 +1,106 @@
-"""Saving a model as one file, and opening a model or an export. No file ever names code to run."""
+"""A model as arrays and plain values, and its files. No file ever names code to run."""
 
+import base64
 import json
 import os
-from dataclasses import replace
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
+from safetensors import SafetensorError
+from safetensors import numpy as safetensors
 
-from paddlecls import registry
-from paddlecls.arrays import Weights, prefixed, read_arrays, under, write_arrays
-from paddlecls.config import ModelConfig
+from paddlecls.arrays import Weights, prefixed, read_arrays, under
+from paddlecls.data.fingerprints import Fingerprints, Role
 from paddlecls.errors import InputError
-from paddlecls.inference.backends import Backend, layer_backend, open_onnx
+from paddlecls.inference.backends import Backend, graph_backend, open_onnx
 from paddlecls.inference.card import Card
-from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE, Graph, Predictor, traced
-from paddlecls.runtime import resolve_device
+from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE, Graph
+from paddlecls.runs import MODEL_FILE
+from paddlecls.runtime import resolve_device, using_paddle
 
 if TYPE_CHECKING:
     from paddlecls.models.scorer import Scorer
 
-MODEL_FILE = "model.safetensors"
 SETTINGS_FILE = "inference.yml"
 ONNX_FILE = "model.onnx"
 CARD_KEY = "paddlecls"
+_MOST_FINGERPRINTS_IN_TEXT = 20_000
 
 
-def save_model(
-    path: Path, scorer: "Scorer", card: Card, architecture: dict[str, Any]
-) -> Classifier:
-    """Write the model. A user's own Layer is stored as a graph, to open without their code."""
-    from paddlecls.models.weights import weights_of
+@dataclass(frozen=True)
+class Parts:
+    """What a Classifier is made of. `layer` or `graph`, or both, are there unless it is ONNX."""
 
-    arrays = prefixed("weights.", weights_of(scorer))
-    if card.has_own_layer:
-        with traced(scorer, card.preprocess.shape) as folder:
-            graph = Graph.read(folder)
-        arrays |= {
-            f"graph.{name}": np.frombuffer(data, np.uint8) for name, data in graph._asdict().items()
-        }
-    write_arrays(path, arrays, {**card.model_dump(mode="json"), "architecture": architecture})
-    if card.has_own_layer:
-        return replace(_from_graph(path, card, graph), layer=scorer)
-    return Classifier(path, card, layer_backend(scorer, card.preprocess.shape), scorer)
+    card: Card
+    architecture: dict[str, Any]
+    fingerprints: Fingerprints | None
+    device: str = "cpu"
+    layer: "Scorer | None" = None  # normalised pictures to [probabilities, familiarity, features]
+    graph: Graph | None = None
+    weights: Weights | None = None  # those of a graph, by the names that its Layer gave them
+    onnx: bytes | None = None
+
+    def backend(self, origin: object) -> Backend:
+        """Return a new way to run it."""
+        shape = self.card.preprocess.shape
+        if self.graph:
+            return graph_backend(
+                self.graph, shape, origin, not self.card.has_own_layer, self.device
+            )
+        if self.layer:
+            from paddlecls.inference.stages import scorer_backend
+
+            return scorer_backend(self.layer, shape, self.device)
+        run = open_onnx(self.onnx or b"", origin, self.device)[0]
+        return Backend(shape, lambda: run)
+
+    def stored(self) -> tuple[Weights, dict[str, Any]]:
+        """Return the arrays and the header of the model file."""
+        weights = self.weights or {}
+        if self.layer:
+            from paddlecls.models.weights import weights_of
+
+            weights = weights_of(self.layer)
+        arrays = prefixed("weights.", {name: _halved(value) for name, value in weights.items()})
+        files = {"onnx": self.onnx} | prefixed("graph.", self.graph._asdict() if self.graph else {})
+        arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items() if data}
+        if self.fingerprints:
+            arrays |= prefixed("seen.", self.fingerprints._asdict())
+        return arrays, {**self.card.stored(), "architecture": self.architecture}
+
+    @classmethod
+    def restored(cls, arrays: Weights, header: Any, origin: object, device: str) -> "Parts":
+        """Undo `stored`, for any format up to today's."""
+        card = Card.read(header, origin)
+        try:
+            weights = _upgraded(under("weights.", arrays), header, origin)
+            parts = cls(card, header["architecture"], _fingerprints(header, under("seen.", arrays)))
+            if parts.architecture["kind"] == "onnx":
+                return replace(parts, onnx=arrays["onnx"].tobytes(), device=device)
+            parts = replace(parts, device=resolve_device(device))
+            if parts.architecture["kind"] == "graph":
+                graph = Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields))
+                return replace(parts, graph=graph, weights=weights)
+            from paddlecls.models.factory import rebuild
+
+            with using_paddle(parts.device):
+                size = card.preprocess.size
+                layer = rebuild(parts.architecture, card.task, size, weights, origin)
+            return replace(parts, layer=layer)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{origin} is damaged ({error!r:.200}). Copy it again.") from error
+
+    def portable_card(self) -> dict[str, Any]:
+        """Return the card for an export, with the fingerprints in it unless they are too many."""
+        card = self.card.stored()
+        if self.fingerprints and len(self.fingerprints.digests) <= _MOST_FINGERPRINTS_IN_TEXT:
+            packed = zlib.compress(safetensors.save(self.fingerprints._asdict()))
+            card["fingerprints"] = base64.b64encode(packed).decode()
+        return card
 
 
 def find_model(place: str | os.PathLike[str]) -> Path:
@@ -70,67 +126,63 @@ def find_model(place: str | os.PathLike[str]) -> Path:
     raise InputError(f"{path} holds no model. Give a run's folder, its {MODEL_FILE}, or an export.")
 
 
-def load_model(place: str | os.PathLike[str], device: str = "auto") -> Classifier:
-    """Open a run, a model file, or a Paddle or ONNX export."""
-    path = find_model(place)
+def read_model(path: Path, device: str) -> Parts:
+    """Read a model file, an ONNX file or a Paddle export's settings file."""
     if path.suffix == ".pdparams":
         raise InputError(
             f"{path} is weights only, with no classes or preprocessing. "
             "Give the run or another export."
         )
     if path.suffix == ".onnx":
-        run, metadata = open_onnx(path)
-        card = Card.read(json.loads(metadata.get(CARD_KEY, "null")), path)
-        return Classifier(path, card, Backend(card.preprocess.shape, lambda: run))
-    if path.suffix == ".yml":
+        kind, files = "onnx", {"onnx": path.read_bytes()}
+        card = json.loads(open_onnx(files["onnx"], path, device)[1].get(CARD_KEY, "null"))
+    elif path.suffix == ".yml":
+        kind, graph = "graph", Graph.read(path.parent)
+        files = {f"graph.{name}": data for name, data in graph._asdict().items()}
         try:
-            stored = yaml.safe_load(path.read_bytes())[CARD_KEY]
-        except (yaml.YAMLError, KeyError, TypeError):
-            stored = None
-        return _from_graph(path.parent, Card.read(stored, path), Graph.read(path.parent))
-
-    arrays, header = read_arrays(path)
-    card = Card.read(header, path)
-    try:
-        if header["architecture"]["kind"] == "graph":
-            return _from_graph(
-                path, card, Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields))
-            )
-        resolve_device(device)
-        scorer = _rebuild(header["architecture"], card, under("weights.", arrays), path)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({error!r:.200}). Copy it again.") from error
-    return Classifier(path, card, layer_backend(scorer, card.preprocess.shape), scorer)
-
-
-def _from_graph(path: Path, card: Card, graph: Graph) -> Classifier:
-    return Classifier(
-        path,
-        card,
-        Backend(card.preprocess.shape, lambda: Predictor.of(graph, path, not card.has_own_layer)),
-        graph=graph,
-    )
-
-
-def _rebuild(architecture: dict[str, Any], card: Card, weights: Weights, path: Path) -> "Scorer":
-    from paddlecls.models.factory import build_network
-    from paddlecls.models.probe import View, empty_probe
-    from paddlecls.models.scorer import Scorer
-    from paddlecls.models.weights import fill
-
-    classes, size = len(card.classes), card.preprocess.size
-    if architecture["kind"] == "probe":
-        views = [
-            View(name, tuple(sides), tuple(taps)) for name, sides, taps in architecture["views"]
-        ]
-        network = empty_probe(views, architecture["widths"], classes, size)
+            card = yaml.load(path.read_bytes(), yaml.CSafeLoader)[CARD_KEY]
+            checksum = card.get("parameters_crc32")
+        except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+            card = checksum = None
+        if checksum not in (None, zlib.crc32(graph.parameters)):
+            raise InputError(f"{path.with_name(PARAMETERS_FILE)} is damaged. Copy it again.")
     else:
-        options = ModelConfig.model_validate(architecture["model"])
-        if registry.is_users_layer(options.name):
-            raise InputError(f"{path} asks to import {options.name}, which a model may never do.")
-        network = build_network(
-            options, classes, size, architecture["seed"], starting_weights=False
-        )
-    scorer = Scorer(network, *weights["references"].shape)
-    fill(scorer, weights, path)
-    return scorer
+        return Parts.restored(*read_arrays(path), path, device)
+    arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    header = {**card, "architecture": {"kind": kind}} if isinstance(card, dict) else None
+    return Parts.restored(arrays, header, path, device)
+
+
+def _halved(values: np.ndarray) -> np.ndarray:
+    """Store in half precision whatever loses nothing by it."""
+    if values.dtype != np.float32 or values.size < 1024:
+        return values
+    # Half precision leaves these bits of a float clear; most arrays fail at the first few values.
+    if (values.ravel()[:64].view(np.uint32) & 0x1FFF).any():
+        return values
+    with np.errstate(over="ignore"):
+        half = values.astype(np.float16)
+    return half if np.array_equal(half, values) else values
+
+
+def _upgraded(weights: Weights, header: dict[str, Any], origin: object) -> Weights:
+    if header["format_version"] == 1 and "sharpness" in weights:
+        if not weights["sharpness"].all():  # format 1 has no checksum, and ends with this number
+            raise InputError(f"{origin} is damaged: its end is blank. Copy it again.")
+        weights["inverse_temperature"] = weights.pop("sharpness")
+        weights["offsets"] = np.zeros(len(header["classes"]), np.float32)
+    return weights
+
+
+def _fingerprints(header: dict[str, Any], arrays: Weights) -> Fingerprints | None:
+    if header["format_version"] == 1:
+        keys = {Role.TRAINED: "trained_digests", Role.TUNED: "choosing_digests"}
+        digests = [np.frombuffer(base64.b64decode(header.get(k, "")), "<u8") for k in keys.values()]
+        roles = np.repeat(np.array(list(keys), np.uint8), list(map(len, digests)))
+        return Fingerprints(np.concatenate(digests), roles)
+    if "fingerprints" in header:
+        try:
+            arrays = safetensors.load(zlib.decompress(base64.b64decode(header["fingerprints"])))
+        except (zlib.error, SafetensorError) as error:
+            raise ValueError(error) from error
+    return Fingerprints(**arrays) if arrays else None

@@ -1,4 +1,4 @@
-"""From a recipe's `model` section to a network for gradient training."""
+"""From a recipe's `model` section or a saved model's architecture to a network."""
 
 import random
 from pathlib import Path
@@ -9,12 +9,16 @@ import paddle
 from paddle import Tensor, nn
 
 from paddlecls import registry
+from paddlecls.arrays import Weights
 from paddlecls.config import ModelConfig
 from paddlecls.errors import InputError
 from paddlecls.models.backbones.pretrained import pretrained_backbone, untrained_backbone
 from paddlecls.models.layers import Bag, Head, Recolour, trial_width
+from paddlecls.models.probe import empty_probe
+from paddlecls.models.scorer import Scorer
 from paddlecls.models.users_layer import users_layer
 from paddlecls.models.weights import fill, read_weights
+from paddlecls.tasks import Task
 
 
 class Joined(nn.LayerList):
@@ -54,6 +58,7 @@ def build_network(
     size: tuple[int, int],
     seed: int,
     starting_weights: bool = True,
+    layer: nn.Layer | None = None,
 ) -> Network:
     """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
     fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
@@ -76,15 +81,16 @@ def build_network(
             body = _backbones(options, size, starting_weights)
             return nn.Sequential(body, head(trial_width(body, body, size)))
         if options.name == "mlp":
-            layer: nn.Layer = head(channels * size[0] * size[1])
+            built: nn.Layer = head(channels * size[0] * size[1])
         elif registry.is_users_layer(options.name):
-            layer = _initialised(users_layer(options, num_classes, (channels, *size)), options.init)
+            built = users_layer(options, num_classes, (channels, *size), layer)
+            built = _initialised(built, options.init)
         else:
-            layer = registry.layer_class(registry.NETWORKS[options.name])(num_classes, size)
-            layer = _initialised(layer, options.init)
+            built = registry.layer_class(registry.NETWORKS[options.name])(num_classes, size)
+            built = _initialised(built, options.init)
         if options.weights and starting_weights:
-            fill(layer, read_weights(Path(options.weights)), options.weights)
-        return layer
+            fill(built, read_weights(Path(options.weights)), options.weights)
+        return built
 
     if channels == 1 and not (options.name == "mlp" or registry.is_users_layer(options.name)):
         raise InputError(
@@ -96,6 +102,27 @@ def build_network(
     body = _backbones(options, size, starting_weights)
     width = trial_width(body, body, size)
     return Network([*fixed, body], [head(width) for _ in range(options.bag)])
+
+
+def rebuild(
+    architecture: dict[str, Any],
+    task: Task,
+    size: tuple[int, int],
+    weights: Weights,
+    origin: object,
+) -> Scorer:
+    """Build a saved model's network, and fill it."""
+    if architecture["kind"] == "probe":
+        network = empty_probe(architecture, task, size)
+    else:
+        options = ModelConfig.model_validate(architecture["model"])
+        if registry.is_users_layer(options.name):
+            raise InputError(f"{origin} asks to import {options.name}, which a model may never do.")
+        seed = architecture["seed"]
+        network = build_network(options, len(task.classes), size, seed, starting_weights=False)
+    scorer = Scorer(network, task, *weights["references"].shape)
+    fill(scorer, weights, origin)
+    return scorer
 
 
 def _backbones(options: ModelConfig, size: tuple[int, int], starting_weights: bool) -> Joined:

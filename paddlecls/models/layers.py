@@ -63,6 +63,11 @@ def trial_width(owner: nn.Layer, features: Callable[[Tensor], Tensor], input_siz
     return int(trial_pass(owner, features, [1, 3, *height_and_width(input_size)]).size)
 
 
+def unit_length(x: Tensor) -> Tensor:
+    """Scale each row to length one."""
+    return x * paddle.rsqrt((x * x).sum(1, keepdim=True) + 1e-12)
+
+
 class Head(nn.Sequential):
     """Flatten; for each hidden width a linear layer, ReLU and perhaps dropout; a linear layer."""
 

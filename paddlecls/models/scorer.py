@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls.models.probe import Probe, unit_length
+from paddlecls.models.layers import unit_length
+from paddlecls.models.probe import Probe
+from paddlecls.tasks import Task
 
 
 def logits_and_embedding(network: nn.Layer, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,15 +35,28 @@ def logits_and_embedding(network: nn.Layer, x: Tensor) -> tuple[Tensor, Tensor]:
 class Scorer(nn.Layer):
     """Wraps a network. Familiarity is the cosine to the nearest of some training pictures."""
 
-    def __init__(self, network: nn.Layer, width: int, references: int) -> None:
+    def __init__(self, network: nn.Layer, task: Task, width: int, references: int) -> None:
         super().__init__()
-        self.network = network
-        self.register_buffer("sharpness", paddle.ones([1]))
+        self.network, self.task = network, task
+        self.register_buffer("inverse_temperature", paddle.ones([1]))
+        self.register_buffer("offsets", paddle.zeros([len(task.classes)]))
         self.register_buffer("references", paddle.zeros([width, references]))
         self.eval()
 
+    def set_constants(
+        self, inverse_temperature: float, offsets: np.ndarray, references: np.ndarray
+    ) -> None:
+        """Set the calibration, and the training pictures' features, one a row."""
+        self.inverse_temperature.set_value(np.array([inverse_temperature], np.float32))
+        self.offsets.set_value(np.zeros(self.offsets.shape, np.float32) + offsets)
+        self.references.set_value(np.ascontiguousarray(references.T))
+
     def forward(self, x: Tensor) -> list[Tensor]:
-        logits, embedding = logits_and_embedding(self.network, x)
+        return self.score(*logits_and_embedding(self.network, x))
+
+    def score(self, logits: Tensor, embedding: Tensor) -> list[Tensor]:
+        """Return the probabilities, the familiarity and the features."""
         features = unit_length(embedding)
         familiarity = paddle.matmul(features, self.references).max(1)
-        return [nn.functional.softmax(logits * self.sharpness), familiarity, features]
+        calibrated = logits * self.inverse_temperature + self.offsets
+        return [self.task.activation(calibrated), familiarity, features]

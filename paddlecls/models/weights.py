@@ -17,9 +17,11 @@ def weights_of(layer: nn.Layer) -> Weights:
     return {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
 
 
-def fill(layer: nn.Layer, weights: Mapping[str, np.ndarray], origin: object) -> None:
+def fill(
+    layer: nn.Layer, weights: Mapping[str, np.ndarray], origin: object, only_these: bool = False
+) -> None:
     """Set every parameter of `layer`, or refuse. (Paddle's own loader only warns.)"""
-    state = layer.state_dict()
+    state = {n: t for n, t in layer.state_dict().items() if n in weights or not only_these}
     wrong = [n for n, t in state.items() if n not in weights or list(weights[n].shape) != t.shape]
     if wrong:
         raise InputError(

@@ -13,7 +13,7 @@ from paddlecls.config import ModelConfig
 from paddlecls.inference.backends import layer_backend
 from paddlecls.inference.explain import heat
 from paddlecls.models.factory import build_network
-from tests.helpers import encoded, photo, probabilities
+from tests.helpers import encoded, photo
 
 
 def rewritten(model, change):
@@ -29,7 +29,7 @@ def test_a_model_works_alone_with_no_pretrained_weights_at_hand(
     monkeypatch.delattr("paddlecls.models.backbones.pretrained.weights_file")
     moved = paddlecls.load(shutil.copy(default_model.path, "任意.safetensors"))
     np.testing.assert_allclose(
-        probabilities(moved, new_photos), probabilities(default_model, new_photos), atol=1e-4
+        moved.predict_proba(new_photos), default_model.predict_proba(new_photos), atol=1e-4
     )
     with pytest.raises(InputError, match="Name some pictures"):
         moved.evaluate()
@@ -47,7 +47,7 @@ def test_a_model_of_format_1_still_opens():
     [
         (lambda _, header: header.update(format_version=99), "Upgrade paddlecls"),
         (lambda _, header: header.pop("classes"), "damaged"),
-        (lambda arrays, _: arrays.pop("weights.sharpness"), "does not fit"),
+        (lambda arrays, _: arrays.pop("weights.offsets"), "does not fit"),
         (lambda _, header: header["architecture"]["model"].update(name="trap.py:Net"), "may never"),
     ],
 )
@@ -67,10 +67,10 @@ def test_half_a_model_is_refused(small_model):
 def test_a_wide_photo_gets_the_same_answer_in_every_form_and_backend(small_model):
     wide, model = photo(3, (200, 100)), paddlecls.load(small_model.path)
     wide.save("wide.png")
-    few = probabilities(
-        model, ["wide.png", Path("wide.png"), wide, np.asarray(wide), encoded(wide, "PNG")]
+    few = model.predict_proba(
+        ["wide.png", Path("wide.png"), wide, np.asarray(wide), encoded(wide, "PNG")]
     )
-    many = probabilities(model, np.stack([wide] * 43))
+    many = model.predict_proba(np.stack([wide] * 43))
     assert np.ptp(np.concatenate([few, many]), axis=0).max() < 1e-5
 
 
@@ -112,7 +112,8 @@ def test_the_heat_lies_where_the_evidence_is():
 
     def outputs(batch):
         brightest_red = batch[..., 0].max((1, 2)) / 256
-        return SimpleNamespace(probabilities=np.stack([brightest_red, 1 - brightest_red], 1))
+        probabilities = np.stack([brightest_red, 1 - brightest_red], 1)
+        return SimpleNamespace(probabilities=probabilities, answers=probabilities.argmax(1))
 
     grid = heat(SimpleNamespace(outputs=outputs), pixels)
     assert grid[:2, 4:].min() == 1 and grid[3:].max() == 0

@@ -25,12 +25,19 @@ class Backbone(nn.Layer):
         return x
 
     def tap(self, x: Tensor, taps: Sequence[str]) -> list[Tensor]:
-        """Return one vector a picture for each tap: the 'last' stage pooled, or all 'stages'."""
-        pooled = []
+        """Return one vector a picture for each tap.
+
+        'last' is the last stage's mean, 'stages' every stage's, and 'extremes' every stage's
+        maximum and minimum, which a small flaw moves where it would not move a mean.
+        """
+        means, extremes = [], []
         for stage in self.stages():
             x = stage(x)
-            pooled.append(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
-        return [pooled[-1] if tap == "last" else paddle.concat(pooled, 1) for tap in taps]
+            means.append(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
+            if "extremes" in taps:
+                extremes += [x.flatten(2).max(2), x.flatten(2).min(2)]
+        found = {"last": means[-1:], "stages": means, "extremes": extremes[:-1]}
+        return [paddle.concat(found[tap], 1) for tap in taps]
 
     def freeze(self, share: float) -> None:
         """Stop the first `share` of the stages from learning, BatchNorm's statistics included."""
