@@ -153,7 +153,7 @@ BACKBONES = {
 }
 PRETRAINED = {name: spec.weights for name, spec in BACKBONES.items() if spec.weights}
 # What `paddlecls train` can need at any effort, and `-c finetune`.
-DEFAULT_WEIGHTS = ("mobilenet_v3", "dinov2_small", "dinov2_base")
+DEFAULT_WEIGHTS = ("mobilenet_v3", "dinov2_small", "siglip2_base", "dinov2_base")
 
 NETWORKS = {
     "my_cnn": "tutorials.animals:MyCNN",

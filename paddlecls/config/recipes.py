@@ -52,6 +52,16 @@ def recipe_name(recipe: str | os.PathLike[str]) -> str:
     return _find(recipe, Path()).stem
 
 
+def recipe_identity(recipe: str | os.PathLike[str]) -> str:
+    """Return what tells a recipe from another of the same name, and loads it again."""
+    path = _find(recipe, Path()).resolve()
+    # A clone's configs/ and an installed package's hold the same recipes.
+    if path.parent.name == "configs" and path.stem in shipped_recipes():
+        return path.stem
+    here = Path.cwd().resolve()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
 def load_recipe(recipe: str | os.PathLike[str] | None = None, overrides: Overrides = ()) -> Config:
     """Read a recipe by path or by name, and apply `overrides` such as 'train.epochs=5'."""
     values = _read(_find(recipe, Path()), 0) if recipe is not None else {}
@@ -71,6 +81,11 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return dict(overrides)
     return dict(map(_parse_override, [overrides] if isinstance(overrides, str) else overrides))
+
+
+def naming_layer(layer: object) -> dict[str, str]:
+    """Return the override that stands for a Layer given from Python, if one was."""
+    return {} if layer is None else {"model.name": f"python:{type(layer).__name__}"}
 
 
 def dump_recipe(config: Config) -> str:

@@ -69,16 +69,11 @@ class Config(Section):
         return flat
 
     @property
-    def uses_probe(self) -> bool:
-        """Whether the default trainer runs, rather than the gradient loop."""
+    def method(self) -> str:
+        """Which trainer runs: 'probe' or 'gradient'."""
         if self.train.method != "auto":
-            return self.train.method == "probe"
-        return self.model.pretrained and self._has_pretrained_features
-
-    @property
-    def has_fixed_features(self) -> bool:
-        """Whether each picture passes through the backbone once, rather than once an epoch."""
-        return self.uses_probe or (self.model.freeze == 1 and not self.augment.changed())
+            return self.train.method
+        return "probe" if self.model.pretrained and self._has_pretrained_features else "gradient"
 
     @property
     def input_size(self) -> tuple[int, int]:
@@ -93,13 +88,12 @@ class Config(Section):
     @model_validator(mode="after")
     def _no_idle_keys(self) -> "Config":
         """A key that would silently do nothing is as bad as a misspelt one."""
-        if min(self.input_size) < 32 and (
-            self.uses_probe or registry.backbones_in(self.model.name)
-        ):
+        is_probe = self.method == "probe"
+        if min(self.input_size) < 32 and (is_probe or registry.backbones_in(self.model.name)):
             raise ValueError(
                 "A backbone needs a data.size of 32 or more. Smaller pictures are enlarged."
             )
-        if not self.uses_probe:
+        if not is_probe:
             if self.model.name == "auto":
                 raise ValueError(
                     "Gradient training needs a model.name. Try -c finetune or -c scratch."
@@ -116,6 +110,7 @@ class Config(Section):
         idle = [
             f"{s}.{k}" for s, keys in _PROBE_KEYS.items() for k in getattr(self, s).changed() - keys
         ]
+        idle += [f"train.precision={self.train.precision}"] * self.train.precision.endswith("16")
         idle += ["data.scaling"] * (self.data.scaling != "imagenet")
         if idle:
             raise ValueError(

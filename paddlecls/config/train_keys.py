@@ -16,10 +16,11 @@ class TrainConfig(Section):
     effort: Literal["low", "normal", "high", "max"] = key(
         "normal", "The default trainer's arithmetic: `low`, `normal`, `high` or `max`."
     )
-    precision: Literal["auto", "float32"] = key(
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = key(
         "auto",
         "`auto` lets frozen features be [computed in bfloat16](training.md#precision) "
-        "while training. `float32` never does.",
+        "where that is shown not to matter. `float32` never does. "
+        "`bfloat16` and `float16` are mixed precision for gradient training on a GPU.",
     )
     epochs: Count = key(50, "Passes over the training pictures.")
     batch_size: Count = key(100, "Pictures in a step, over all processes.")

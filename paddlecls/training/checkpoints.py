@@ -5,15 +5,15 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import paddle
 from paddle import nn
 
 from paddlecls.arrays import Weights, prefixed, read_arrays, under, write_arrays
 from paddlecls.models.weights import fill, weights_of
-from paddlecls.training.optimizers import Average
-from paddlecls.training.trained import History
+from paddlecls.training.optimizers import Average, Precision
+from paddlecls.training.trainer import History
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
 _WORK_PER_WRITE = 20
 
 
@@ -24,6 +24,7 @@ class State:
     learner: nn.Layer
     optimizer: paddle.optimizer.Optimizer
     average: Average
+    precision: Precision
     history: History = field(default_factory=list)
     best: Weights = field(default_factory=dict)  # kept only for early stopping
     _next_write: float = 0.0
@@ -48,6 +49,9 @@ class State:
             "optimizer.": moments,
             "average.": averaged,
             "best.": self.best,
+            "scaler.": {
+                name: np.asarray(v) for name, v in self.precision.scaler.state_dict().items()
+            },
         }
         arrays = {
             name: value
@@ -67,4 +71,8 @@ class State:
         self.average.weights = {
             n: paddle.to_tensor(v) for n, v in under("average.", arrays).items()
         }
+        scaler = under("scaler.", arrays)
+        self.precision.scaler.load_state_dict(
+            {n: v if v.ndim else v.item() for n, v in scaler.items()}
+        )
         self.best, self.history = under("best.", arrays), header["history"]

@@ -5,28 +5,35 @@ import paddle
 
 from paddlecls.config import Config
 from paddlecls.data.augment import change_pictures, mix_pictures
-from paddlecls.data.dataset import ImageListDataset
 from paddlecls.data.imageset import Split
-from paddlecls.features.extractor import frozen_features
+from paddlecls.data.scanned import ScannedSet
+from paddlecls.features.extractor import FeatureExtractor
 from paddlecls.models.factory import Network
 from paddlecls.models.layers import evaluating
 from paddlecls.parallel import spans
-from paddlecls.training.preparing import Prepared
+from paddlecls.tasks import Task
+
+
+def has_fixed_features(config: Config) -> bool:
+    """Tell whether each picture passes through the backbone once, rather than once an epoch."""
+    return config.model.freeze == 1 and not config.augment.changed()
 
 
 class Loader:
     """Inputs for the part of a network that learns."""
 
-    def __init__(self, data: Prepared, network: Network, config: Config) -> None:
-        self._config, self._fixed = config, network.fixed
-        self._plain = ImageListDataset(data.images, pixels=data.pixels)
-        self._to_crop = ImageListDataset(data.images, pixels=data.pixels_to_crop)
+    def __init__(
+        self, data: ScannedSet, task: Task, network: Network, config: Config, device: str
+    ) -> None:
+        self._config, self._fixed, self._scan, self._task = config, network.fixed, data.scan, task
         self.labels = data.images.labels
         self._augments = bool(config.augment.changed())
         self._features = None
-        if config.has_fixed_features:
+        if has_fixed_features(config):
             title = f"{config.model.name} ({'pooled' if config.model.pool else 'whole'} maps)"
-            self._features = frozen_features(data, network.fixed, title, config.train)
+            may_round = (data.images.splits == Split.TRAIN) & (config.train.precision == "auto")
+            extractor = FeatureExtractor(network.fixed, title, data.scan, device, may_round)
+            [self._features] = extractor.transform(np.arange(len(data.images)))
         training = data.images.where(Split.TRAIN)
         size = max(1, round(config.model.bag_share * len(training)))
         draws = (
@@ -57,20 +64,18 @@ class Loader:
         """Return unchanged inputs."""
         if self._features is not None:
             return paddle.to_tensor(self._features[rows])
-        return self._through_fixed(self._plain.inputs(rows))
+        return self._through_fixed(self._scan.preprocess.normalise(self._scan.pixels(rows)))
 
     def for_training(
         self, rows: np.ndarray, rng: np.random.Generator
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Return augmented inputs, and their targets as probabilities."""
         smoothing, augment = self._config.train.label_smoothing, self._config.augment
-        classes = len(self._plain.classes)
-        targets = np.full((len(rows), classes), smoothing / classes, np.float32)
-        targets[np.arange(len(rows)), self.labels[rows]] += 1 - smoothing
+        targets = self._task.smoothed(self._task.targets(self.labels[rows]), smoothing)
         if not self._augments:
             return self.for_scoring(rows), paddle.to_tensor(targets)
-        preprocess = self._plain.preprocess
-        pixels = change_pictures(self._to_crop.pixels(rows), preprocess.size, augment, rng)
+        preprocess = self._scan.preprocess
+        pixels = change_pictures(self._scan.pixels(rows, -1), preprocess.size, augment, rng)
         inputs, targets = mix_pictures(preprocess.normalise(pixels), targets, augment, rng)
         return self._through_fixed(inputs), paddle.to_tensor(targets)
 

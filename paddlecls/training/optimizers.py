@@ -1,11 +1,13 @@
 """Optimisers, learning-rate schedules and the moving average of the weights."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 
 import paddle
 from paddle import Tensor, nn
 
 from paddlecls.config import TrainConfig
+from paddlecls.console import warn
 from paddlecls.models.backbones.base import Backbone
 
 
@@ -42,6 +44,31 @@ def learning_rate(options: TrainConfig, step: int, steps_per_epoch: int) -> floa
     if options.schedule == "step":
         return options.learning_rate * 0.1 ** int(step / steps_per_epoch / options.step_epochs)
     return options.learning_rate
+
+
+class Precision:
+    """Mixed precision, as `train.precision` asks for it. Weights always stay in float32."""
+
+    def __init__(self, wanted: str, device: str) -> None:
+        self._is_mixed, self._dtype = wanted.endswith("16"), wanted
+        if self._is_mixed and device == "cpu":
+            warn(f"Paddle has {wanted} mixed precision only on a GPU, so this trains in float32.")
+            self._is_mixed = False
+        # Small gradients would vanish in float16. bfloat16 has float32's range.
+        self.scaler = paddle.amp.GradScaler(enable=self._is_mixed and wanted == "float16")
+
+    def casting(self) -> AbstractContextManager[None]:
+        """Return the context for a forward pass."""
+        return paddle.amp.auto_cast(dtype=self._dtype) if self._is_mixed else nullcontext()
+
+    def backward(self, loss: Tensor) -> None:
+        """Leave the gradients of `loss` on the parameters."""
+        self.scaler.scale(loss).backward()
+
+    def step(self, optimizer: paddle.optimizer.Optimizer) -> None:
+        """Move the weights, unless a gradient overflowed."""
+        self.scaler.step(optimizer)
+        self.scaler.update()
 
 
 class Average:

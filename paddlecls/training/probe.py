@@ -1,169 +1,153 @@
-"""The default trainer: start cheap, and spend more only where the pictures show that it pays."""
+"""The default trainer: closed-form heads on frozen pretrained features."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from paddlecls import registry
+from paddlecls.arrays import prefixed, unit_rows
 from paddlecls.config import Config
 from paddlecls.console import notice
-from paddlecls.data.imageset import Split
-from paddlecls.data.splits import spread_sample
-from paddlecls.features.extractor import Features
-from paddlecls.models.backbones.pretrained import pretrained_backbone
-from paddlecls.models.probe import Probe, Tapped, View
-from paddlecls.training.preparing import Prepared
-from paddlecls.training.selection import Block, Contest, hold_contest, joined
-from paddlecls.training.trained import Trained
+from paddlecls.data.imageset import ImageSet, Split
+from paddlecls.data.stores import RowStore
+from paddlecls.evaluation.proportions import Proportion
+from paddlecls.features.views import ViewFeatures
+from paddlecls.inference.backends import layer_backend
+from paddlecls.inference.stages import probe_outputs
+from paddlecls.models.probe import Probe, View, Views
+from paddlecls.models.weights import fill
+from paddlecls.runtime import using_paddle
+from paddlecls.training.look_alikes import scene_groups
+from paddlecls.training.search import Search, Size
+from paddlecls.training.selection import Sample
+from paddlecls.training.trainer import Monitor, Trainer
 
-Candidate = list[View]  # each with only the taps that the head would use
-
-PATCH = 14
-_PILOT = 500
-_CHEAP_SIDE = 126
-# The side for a closer look, by the number of training pictures up to which it is affordable.
-_CLOSER_SIDES = {400: 224, 700: 196, 5000: 168}
-_CLOSER_SIDE_BEYOND = 154
-_SOLVED_LOSS = 0.02
-_FEW = 200  # pictures; too few to call a task solved
-# The transformer's last layer knows objects; its middle layers know textures and materials.
-_DEPTHS = (("last",), ("layer8", "last"), ("layer4", "layer8", "last"))
+_MOST_RETRIED = 1500  # pictures that are scored again, with their look-alikes held out
+_EARLY_TAPS = ("stages", "layer4")  # they see light, background and texture more than the class
 
 
-class ProbeTrainer:
-    """Chooses features, and fits the head to every training picture."""
+class ProbeTrainer(Trainer):
+    """Chooses features by cross-validation, and fits the heads to every training picture."""
 
-    def __init__(self, data: Prepared, config: Config) -> None:
-        self.data, self.config = data, config
-        self.training = data.images.where(Split.TRAIN)
-        self._layers: dict[View, Tapped] = {}
-        self._features: dict[View, Features] = {}
-        self._contests: dict[str, Contest] = {}
-        self._compared: dict[str, dict[str, object]] = {}
+    most_references = 2000
+    _reads_pixels_once = True
 
-    def train(self) -> Trained:
-        """Return the best candidate as a network."""
-        candidates = self._shortlist()
-        contest = self._contest(self.training, candidates)
-        option = contest.best()
-        views = candidates[option.candidate]
-        description = " + ".join(map(str, views))
-        notice(f"Chose {description}, from {len(self._compared)} tried by cross-validation.")
+    def __init__(self, config: Config, in_a_series: bool = False) -> None:
+        """A fit `in_a_series` shares its backbones with the next, and does not time its model."""
+        super().__init__(config)
+        self._in_a_series = in_a_series
+        self._features: dict[Size, ViewFeatures] = {}
 
-        blocks = self._blocks(views, self.training)
-        for view in views:
-            self._features[_whole(view)].fill(np.arange(len(self.data.images)))
-        weight, bias = (each * option.sharpness for each in option.ridge.solve(option.penalty))
-        classes = len(self.data.images.classes)
-        out_of_fold = contest.out_of_fold_logits(classes)
+    def _validation_share(self, images: ImageSet) -> float | str | None:
+        return None if self.config.data.split == "auto" else self.config.data.split
 
-        def outputs(rows: np.ndarray) -> list[np.ndarray]:
-            logits = joined(blocks, rows) @ weight + bias
-            trained = self.data.images.splits[rows] == Split.TRAIN
-            logits[trained] = out_of_fold[np.searchsorted(self.training, rows[trained])]
-            return [logits, np.hstack([block.as_it_came(rows) for block in blocks])]
+    def _train(self, monitor: Monitor) -> None:
+        images, facts = self.data.images, self.data.scan.facts
+        rows = images.where(Split.TRAIN)
+        sample = Sample(self.task, rows, images.labels[rows], self.data.groups[rows])
+        usual = int(np.median(facts["height"][rows])), int(np.median(facts["width"][rows]))
+        self._scans = {self.config.input_size: self.data.scan}
+        self._search = search = Search(self.config, sample, self._transform, usual)
+        search.run()
+        self.data = replace(self.data, scan=self._scans[search.input_size])
+        self._chosen = self._features[search.input_size]
+        for features in self._features.values():
+            features.release()
+        self._assemble()
+        self.held_out = np.union1d(rows[sample.scorable()], images.where(Split.VALIDATION))
+        views = [view for stage in search.stages for view in stage.views]
+        chosen = {
+            "features": " + ".join(map(str, views)),
+            "pictures": len(search.stages[-1].blend.sample.rows),
+        }
+        self.candidates = [
+            {**row, "chosen": chosen.items() <= row.items()} for row in search.compared
+        ]
+        if not self._in_a_series:
+            notice(f"Chose {self.description}. {self._time_a_picture()}")
+        monitor.begin()
 
-        widths = [len(block.mean) for block in blocks]
-        network = Probe(
-            [self._layers[_whole(view)].narrowed(view.taps) for view in views], widths, classes
-        )
-        for layer, block in zip(network.standardise, blocks, strict=True):
-            layer.mean.set_value(block.mean)
-            layer.scale.set_value(block.scale)
-        network.head.weight.set_value(weight)
-        network.head.bias.set_value(bias)
-        scorable = self.training[self.data.scorable[self.data.images.labels[self.training]]]
-        honest = np.union1d(scorable, self.data.images.where(Split.VALIDATION))
-        architecture = {"kind": "probe", "views": views, "widths": widths}
-        compared = [{**row, "chosen": name == description} for name, row in self._compared.items()]
-        return Trained(
-            network, description, architecture, outputs, 1.0, honest, candidates=compared
-        )
-
-    def _shortlist(self) -> list[Candidate]:
-        """Decide, on a pilot sample, which backbones and sizes are worth running on everything."""
-        effort, size = self.config.train.effort, self.config.input_size
-        if named := registry.backbones_in(self.config.model.name):
-            views = [_whole(View(name, size, ())) for name in named]
-            deep = [
-                view._replace(taps=("stages",)) if "stages" in view.taps else view for view in views
-            ]
-            return [[view._replace(taps=("last",)) for view in views], deep]
-        cnn = View("mobilenet_v3", size, ("stages",))
-        # With few pictures the closest look costs less than finding out whether it is needed.
-        if effort in ("high", "max") or (effort == "normal" and len(self.training) < _FEW):
-            return self._transformer_candidates(
-                "dinov2_base" if effort == "max" else "dinov2_small", 224, cnn
+    def _transform(self, size: Size, views: Sequence[View], rows: np.ndarray) -> list[RowStore]:
+        config = self.config
+        if size not in self._features:
+            scan = self._scans.setdefault(size, self.data.scan.resized(size))
+            # Held-out pictures, and any that set a threshold, get the saved model's own arithmetic.
+            may_round = (self.data.images.splits == Split.TRAIN) & (
+                config.train.precision == "auto" and not config.decision.recall
             )
-
-        labels = self.data.images.labels[self.training]
-        pilot = self.training[spread_sample(labels, max(_PILOT, 3 * len(self.data.images.classes)))]
-        if self._is_solved(self._contest(pilot, [[cnn]])):
-            return [[cnn]]
-        cheap = self._transformer_candidates("dinov2_small", _CHEAP_SIDE, cnn)
-        contest = self._contest(pilot, cheap)
-        wants_textures = cheap[contest.best().candidate][0].taps != ("last",)
-        if effort == "low" or wants_textures or self._is_solved(contest):
-            return cheap
-        side = next(
-            (side for most, side in _CLOSER_SIDES.items() if len(self.training) <= most),
-            _CLOSER_SIDE_BEYOND,
-        )
-        notice(
-            "These classes differ by their objects, where more pixels pay: taking a closer look."
-        )
-        return self._transformer_candidates("dinov2_small", side, cnn)
-
-    def _transformer_candidates(self, name: str, side: int, cnn: View) -> list[Candidate]:
-        """`side` is for an input of 224 pixels, and grows with it."""
-        height, width = (
-            max(1, round(each * side / 224 / PATCH)) * PATCH for each in self.config.input_size
-        )
-        views = [View(name, (height, width), taps) for taps in _DEPTHS]
-        return [[views[0]], *([view, cnn] for view in views)]
-
-    def _is_solved(self, contest: Contest) -> bool:
-        return len(contest.judged) >= _FEW and contest.loss(contest.best()) < _SOLVED_LOSS
-
-    def _contest(self, rows: np.ndarray, candidates: Sequence[Candidate]) -> Contest:
-        key = f"{len(rows)} {candidates}"  # the pilot may be every picture
-        if key not in self._contests:
-            contest = self._contests[key] = hold_contest(
-                self.data, rows, [self._blocks(each, rows) for each in candidates]
+            self._features[size] = ViewFeatures(
+                scan, self.device, may_round, config.model.weights, self._in_a_series
             )
-            for number, views in enumerate(candidates):
-                name, best = " + ".join(map(str, views)), contest.best(number)
-                self._compared[name] = {
-                    "features": name,
-                    "pictures": len(rows),
-                    "balanced_accuracy": contest.accuracy(best),
-                    "balanced_loss": contest.loss(best),
-                }
-        return self._contests[key]
+        return self._features[size].transform(views, rows)
 
-    def _blocks(self, views: Candidate, rows: np.ndarray) -> list[Block]:
-        sample = np.sort(np.random.default_rng(0).permutation(rows)[:5000])
-        blocks = []
-        for view in views:
-            whole = _whole(view)
-            if whole not in self._features:
-                file = Path(self.config.model.weights) if self.config.model.weights else None
-                backbone = pretrained_backbone(view.backbone, view.size, file)
-                self._layers[whole] = Tapped(whole, backbone, self.config.input_size)
-                self._features[whole] = Features(
-                    self.data, self._layers[whole], str(whole), self.config.train
-                )
-            self._features[whole].fill(rows)
-            blocks += [
-                Block(self._features[whole].blocks[whole.taps.index(tap)], sample)
-                for tap in view.taps
-            ]
-        return blocks
+    def _assemble(self) -> None:
+        first, *later = self._search.stages
+        shape, weights = first.blend.as_stage()
+        self.architecture = {"kind": "probe", "views": [v._asdict() for v in first.views], **shape}
+        if self.config.model.weights:  # its features are not the published backbone's
+            self.architecture["weights"] = Path(self.config.model.weights).name
+        self.description = " and ".join(map(str, first.views))
+        with using_paddle(self.device):
+            self.network = Probe(list(map(self._chosen.layer, first.views)), shape, self.task)
+            for second in later:
+                shape, more = second.blend.as_stage()
+                shape |= {"views": [view._asdict() for view in second.views], "gate": second.gate}
+                self.architecture["second"] = shape
+                self.network.add_second(list(map(self._chosen.layer, second.views)), shape)
+                weights |= prefixed("second.", more)
+                self.description += f", then {second.views[0]}"
+                if second.share < 0.995:
+                    self.description += f" for the hardest {second.share:.0%} of pictures"
+            fill(self.network, weights, "The heads", only_these=True)
 
+    def _outputs(self, rows: np.ndarray) -> list[np.ndarray]:
+        is_trained = self.data.images.splits[rows] == Split.TRAIN
+        logits, others = (
+            np.empty((len(rows), len(self.task.classes)), np.float32),
+            rows[~is_trained],
+        )
+        logits[is_trained] = self._search.logits[rows[is_trained]]
 
-def _whole(view: View) -> View:
-    """Return the view with every tap that any candidate takes: they all come from one pass."""
-    return view._replace(
-        taps=_DEPTHS[-1] if view.backbone.startswith("dinov2") else ("stages", "last")
-    )
+        def features(views: Views, positions: np.ndarray) -> list[np.ndarray]:
+            return self._chosen.of_layers(views, others[positions])
+
+        if len(others):
+            logits[~is_trained] = probe_outputs(self.network, features, len(others), self.device)[0]
+        return [
+            logits,
+            np.hstack(list(map(unit_rows, self._chosen.of_layers(self.network.views, rows)))),
+        ]
+
+    def _other_scenes(self) -> Proportion | None:
+        if not self.config.data.keep_together:
+            return None
+        first, *later = self._search.stages
+        sample, taps = first.blend.sample, [tap for view in first.views for tap in view.taps]
+        early = [b for b, tap in zip(first.blend.blocks, taps, strict=True) if tap in _EARLY_TAPS]
+        groups = scene_groups(sample, early)
+        at = replace(sample, groups=groups).scorable()
+        if not len(at) or len(np.unique(groups)) == len(np.unique(sample.groups)):
+            return None
+        at = np.sort(np.random.default_rng(0).permutation(at)[:_MOST_RETRIED])
+        logits = first.blend.held_out_logits(at, groups)
+        for second in later:
+            logits = second.revised(
+                logits, sample.rows[at], groups[np.isin(sample.rows, second.blend.sample.rows)]
+            )
+        answers = self.task.decide(self.task.probabilities(logits), self.thresholds)
+        return Proportion.of(answers == sample.labels[at], groups[at])
+
+    def _time_a_picture(self) -> str:
+        preprocess, seconds = self.data.scan.preprocess, []
+        picture = np.zeros((1, *preprocess.shape), np.float32)
+        for stage in filter(None, (self.network, self.network.second)):
+            run, times = layer_backend(stage.views, preprocess.shape, self.device), []
+            for _ in range(2):
+                start = time.perf_counter()
+                run(picture)
+                times.append(time.perf_counter() - start)
+            seconds.append(min(times))
+        harder = f", or {1000 * sum(seconds):.0f} ms if it is hard" if seconds[1:] else ""
+        return f"A single picture takes about {1000 * seconds[0]:.0f} ms here{harder}."

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from paddlecls.config import Config
 from paddlecls.console import notice
+from paddlecls.data.scanned import ScannedSet
 from paddlecls.errors import InputError, some
-from paddlecls.runs import Run
-from paddlecls.training.preparing import Prepared
+from paddlecls.runs import Run, RunName
 
 _FREE_TO_CHANGE = {
     "device",
@@ -17,7 +17,7 @@ _FREE_TO_CHANGE = {
 }
 
 
-def run_to_resume(name: str, out: Path | None, config: Config) -> Run | None:
+def run_to_resume(name: RunName, out: Path | None, config: Config) -> Run | None:
     """Return `out`, or the newest fitting run of that name; none if it never began."""
     runs = [run for run in ([Run(out)] if out else Run.named(name)) if run.about]
     started = [run for run in runs if (run.folder / "config.yaml").is_file()]
@@ -43,9 +43,9 @@ def changed_keys(before: Config, now: Config) -> list[str]:
     ]
 
 
-def check_same_data(run: Run, data: Prepared) -> None:
+def check_same_data(run: Run, data: ScannedSet) -> None:
     """Refuse to go on with other pictures, labels or splits."""
-    if run.about["data"] == data.fingerprint:
+    if run.about["data"] == data.digest:
         return
     listed: dict[str, str] = {}
     for path in (run.folder / name for name in ("train.txt", "eval.txt", "test.txt")):

@@ -1,12 +1,11 @@
-"""The one gradient loop."""
+"""The gradient trainer."""
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import paddle
@@ -16,66 +15,65 @@ from paddlecls._cpu_ops import faster
 from paddlecls.arrays import concatenated
 from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
-from paddlecls.data.imageset import Split
+from paddlecls.data.imageset import ImageSet, Split
 from paddlecls.data.stores import OutputStore
 from paddlecls.errors import InputError
-from paddlecls.evaluation.calibration import fit_sharpness, log_softmax
-from paddlecls.models.factory import Network, build_network
+from paddlecls.models.factory import build_network
 from paddlecls.models.layers import evaluating
 from paddlecls.models.scorer import logits_and_embedding
 from paddlecls.models.weights import fill, weights_of
 from paddlecls.parallel import spans
-from paddlecls.training.checkpoints import CHECKPOINT_FILE, State
-from paddlecls.training.loader import Loader
-from paddlecls.training.optimizers import Average, build_optimizer, learning_rate
-from paddlecls.training.preparing import Prepared
-from paddlecls.training.trained import Trained
+from paddlecls.runtime import using_paddle
+from paddlecls.training.blending import fit_blend
+from paddlecls.training.checkpoints import State
+from paddlecls.training.loader import Loader, has_fixed_features
+from paddlecls.training.optimizers import Average, Precision, build_optimizer, learning_rate
+from paddlecls.training.trainer import Monitor, Trainer
 
+_DEFAULT_HOLD_OUT = 0.15
 _MOST_TO_CALIBRATE_ON = 10_000
 
 
-class GradientTrainer:
-    """Builds the recipe's network and trains it."""
+class GradientTrainer(Trainer):
+    """Builds the recipe's network, or takes a copy of the user's `layer`, and trains it."""
 
-    def __init__(self, data: Prepared, config: Config) -> None:
-        self.data, self.config = data, config
-        paddle.seed(config.seed)
+    most_references = 250  # the network must be run again for these
+
+    def __init__(self, config: Config, layer: paddle.nn.Layer | None = None) -> None:
+        super().__init__(config)
+        self._users_layer = layer
+        self.tunes_on_validation |= config.train.calibrate or bool(config.train.patience)
         # The optimiser's state is keyed by generated names, which must not depend on earlier runs.
-        with paddle.utils.unique_name.guard():
-            self.network: Network = build_network(
-                config.model, len(data.images.classes), config.input_size, config.seed
-            )
-        self.loader = Loader(data, self.network, config)
-        learner = self.network.learner
-        self.state = State(
-            learner, build_optimizer(learner, config.train), Average(learner, config.train.average)
-        )
-        self.validation = data.images.where(Split.VALIDATION)
-        # Test pictures may draw the curve, but only validation pictures ever choose anything.
-        self.watched = self.validation if len(self.validation) else data.images.where(Split.TEST)
-        self.patience = config.train.patience if len(self.validation) else None
-        self._held_out = np.flatnonzero(data.images.splits != Split.TRAIN)
-        self._known = OutputStore(len(self._held_out))  # under the weights that were last scored
+        self._names = paddle.base.unique_name.UniqueNameGenerator()
 
-    def train(self, folder: Path | None, on_epoch: Callable[[dict[str, float]], None]) -> Trained:
-        """Run the epochs that the folder's checkpoint lacks."""
-        state, options = self.state, self.config.train
-        checkpoint = folder / CHECKPOINT_FILE if folder else None
+    @property
+    def _reads_pixels_once(self) -> bool:
+        return has_fixed_features(self.config)
+
+    def _validation_share(self, images: ImageSet) -> float | str | None:
+        share = self.config.data.split
+        if isinstance(share, str) and images.is_split and not self.tunes_on_validation:
+            return None
+        return _DEFAULT_HOLD_OUT if share == "auto" else share
+
+    def _train(self, monitor: Monitor) -> None:
+        """Run the epochs that the checkpoint lacks."""
+        self._build()
+        monitor.begin()
+        state, options, checkpoint = self.state, self.config.train, monitor.checkpoint
         if checkpoint and checkpoint.exists():
-            state.restore(checkpoint)
+            with using_paddle(self.device):
+                state.restore(checkpoint)
             notice(f"Resuming after epoch {len(state.history)}.")
         for row in state.history:
-            on_epoch(row)
+            monitor.on_epoch(row)
         steps = len(self.loader.steps)
-        with (
-            paddle.utils.unique_name.guard(),
-            self._tuned(),
-            progress("Training", options.epochs * steps, len(state.history) * steps) as advance,
-        ):
+        with progress("Training", options.epochs * steps, len(state.history) * steps) as advance:
             while not self._is_done():
                 start = time.monotonic()
-                row = self._train_epoch(len(state.history) + 1, advance)
-                self._validate(row)
+                with self._paddle(self._names), self._tuned():
+                    row = self._train_epoch(len(state.history) + 1, advance)
+                    self._validate(row)
                 is_due = (
                     row["epoch"] % options.checkpoint_every == 0
                     if options.checkpoint_every
@@ -84,8 +82,46 @@ class GradientTrainer:
                 if checkpoint and distributed.is_leader() and (is_due or self._is_done()):
                     state.save(checkpoint)
                 notice(_epoch_line(row, options.epochs, time.monotonic() - start))
-                on_epoch(row)
-        return self._finish()
+                monitor.on_epoch(row)
+        with using_paddle(self.device):
+            self._keep_best()
+        self._calibrate()
+
+    def _build(self) -> None:
+        config, images, model = self.config, self.data.images, self.config.model
+        with self._paddle():
+            paddle.seed(config.seed)
+            self.network = build_network(
+                model, len(images.classes), config.input_size, config.seed, layer=self._users_layer
+            )
+            learner = self.network.learner
+            average = Average(learner, config.train.average)
+            self.precision = Precision(config.train.precision, self.device)
+        with using_paddle(self.device):
+            optimizer = build_optimizer(learner, config.train)
+        self.state = State(learner, optimizer, average, self.precision)
+        self.loader = Loader(self.data, self.task, self.network, config, self.device)
+        self.description = model.name + (f", a bag of {model.bag}" if model.bag > 1 else "")
+        self.architecture = {"kind": "graph"}
+        if not registry.is_users_layer(model.name):
+            stored = model.model_dump(mode="json", exclude={"weights"})
+            self.architecture = {"kind": "layers", "model": stored, "seed": config.seed}
+        self.held_out = images.where(Split.VALIDATION)
+        # Test pictures may draw the curve, but only validation pictures ever choose anything.
+        self._watched = self.held_out if len(self.held_out) else images.where(Split.TEST)
+        self._patience = config.train.patience if len(self.held_out) else None
+        self._untrained = np.flatnonzero(images.splits != Split.TRAIN)
+        self._known = OutputStore(len(self._untrained))  # under the weights that were last scored
+
+    @contextmanager
+    def _paddle(self, names: object = None) -> Iterator[None]:
+        """Use Paddle, and leave the host's generated names and random numbers as they were."""
+        with using_paddle(self.device), paddle.utils.unique_name.guard(names):
+            generators = paddle.get_rng_state()
+            try:
+                yield
+            finally:
+                paddle.set_rng_state(generators)
 
     def _train_epoch(self, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
         options, optimizer, loader = self.config.train, self.state.optimizer, self.loader
@@ -105,7 +141,7 @@ class GradientTrainer:
                 self.network.learner, np.asarray(figures)
             )
             _check_finite(loss, epoch)
-            optimizer.step()
+            self.precision.step(optimizer)
             optimizer.clear_grad(set_to_zero=False)
             self.state.average.update(step)
             totals += figures
@@ -130,11 +166,12 @@ class GradientTrainer:
         if not len(rows):
             return np.zeros(3)
         inputs, targets = self.loader.for_training(rows, rng)
-        logits = member(inputs)
-        loss = -(paddle.nn.functional.log_softmax(logits) * targets).sum()
-        (loss / len(batch)).backward()
+        with self.precision.casting():
+            logits = member(inputs).astype("float32")
+        loss = self.task.loss(logits, targets)
+        self.precision.backward(loss / len(batch))
         return np.array(
-            [loss.item(), (logits.numpy().argmax(1) == targets.numpy().argmax(1)).sum(), len(rows)]
+            [loss.item(), self.task.hits(logits.numpy(), targets.numpy()).sum(), len(rows)]
         )
 
     def _validate(self, row: dict[str, float]) -> None:
@@ -144,20 +181,19 @@ class GradientTrainer:
             [*state.learner.state_dict().items(), *state.average.weights.items()]
         )
         state.average.swap()
-        self._known = OutputStore(len(self._held_out))
-        rows = self.watched if len(self.watched) else self.data.images.where(Split.TRAIN)[:1]
-        picked = np.zeros(len(rows))
-        right = 0
+        self._known = OutputStore(len(self._untrained))
+        rows = self._watched if len(self._watched) else self.data.images.where(Split.TRAIN)[:1]
+        loss = right = 0.0
         for span in spans(len(rows), 4096):
-            logs = log_softmax(self._outputs(rows[span], shared=True)[0])
-            labels = self.loader.labels[rows[span]]
-            picked[span] = logs[np.arange(len(labels)), labels]
-            right += int((logs.argmax(1) == labels).sum())
-        _check_finite(picked.sum(), int(row["epoch"]))
-        if len(self.watched):
-            row |= {"eval_loss": float(-picked.mean()), "eval_accuracy": right / len(rows)}
+            logits = self._outputs(rows[span], shared=True)[0]
+            targets = self.task.targets(self.loader.labels[rows[span]])
+            loss += float(self.task.log_losses(logits, targets).sum(dtype=np.float64))
+            right += float(self.task.hits(logits, targets).sum())
+        _check_finite(loss, int(row["epoch"]))
+        if len(self._watched):
+            row |= {"eval_loss": loss / len(rows), "eval_accuracy": right / len(rows)}
         state.history.append(row)
-        if self.patience and state.best_epoch == row["epoch"]:
+        if self._patience and state.best_epoch == row["epoch"]:
             state.best = weights_of(state.learner)
         state.average.swap()
 
@@ -166,15 +202,15 @@ class GradientTrainer:
         run = partial(distributed.shared_out, self._run) if shared else self._run
         if (self.data.images.splits[rows] == Split.TRAIN).any():
             return run(rows)
-        places = np.searchsorted(self._held_out, rows)
+        places = np.searchsorted(self._untrained, rows)
         if len(new := self._known.missing(places)):
-            self._known.put(new, run(self._held_out[new]))
+            self._known.put(new, run(self._untrained[new]))
         return [block[places] for block in self._known.blocks]
 
     def _run(self, rows: np.ndarray) -> list[np.ndarray]:
         learner, results = self.network.learner, []
         size = max(self.config.train.batch_size, 2**19 // math.prod(self.config.input_size))
-        with evaluating(learner), self._tuned():
+        with using_paddle(self.device), evaluating(learner), self._tuned():
             for span in spans(len(rows), size):
                 outputs = logits_and_embedding(learner, self.loader.for_scoring(rows[span]))
                 results.append([each.numpy() for each in outputs])
@@ -183,39 +219,32 @@ class GradientTrainer:
     def _is_done(self) -> bool:
         epochs = len(self.state.history)
         is_stale = bool(
-            epochs and self.patience and epochs - self.state.best_epoch >= self.patience
+            epochs and self._patience and epochs - self.state.best_epoch >= self._patience
         )
         return is_stale or epochs >= self.config.train.epochs
 
     def _tuned(self) -> AbstractContextManager[None]:
         return faster(self.network) if self.config.train.fast_ops else nullcontext()
 
-    def _finish(self) -> Trained:
-        state, model = self.state, self.config.model
+    def _keep_best(self) -> None:
+        state = self.state
+        self.history = state.history
         state.average.swap()
-        if self.patience:
+        if self._patience:
             fill(state.learner, state.best, "The best epoch")
-            self._known = OutputStore(len(self._held_out))
+            self._known = OutputStore(len(self._untrained))
             notice(f"Keeping epoch {state.best_epoch} of {count(len(state.history), 'epoch')}.")
-        sharpness = 1.0
-        if self.config.train.calibrate and len(self.validation):
-            rows = np.random.default_rng(0).permutation(self.validation)[:_MOST_TO_CALIBRATE_ON]
-            sharpness = fit_sharpness(self._outputs(rows)[0], self.loader.labels[rows])
-        architecture = {
-            "kind": "layers",
-            "model": model.model_dump(mode="json", exclude={"weights"}),
-            "seed": self.config.seed,
-        }
-        return Trained(
-            self.network,
-            model.name + (f", a bag of {model.bag}" if model.bag > 1 else ""),
-            {"kind": "graph"} if registry.is_users_layer(model.name) else architecture,
-            self._outputs,
-            sharpness,
-            honest=self.validation,
-            history=state.history,
-            validation_chose_epoch=bool(self.patience),
-        )
+
+    def _calibrate(self) -> None:
+        if not (self.config.train.calibrate and len(self.held_out)):
+            return
+        images = self.data.images
+        rows = np.random.default_rng(0).permutation(self.held_out)[:_MOST_TO_CALIBRATE_ON]
+        prior = self.task.prior(images.labels[images.where(Split.TRAIN)])
+        scores, targets = [self._outputs(rows)[0], prior], self.task.targets(images.labels[rows])
+        factors = fit_blend(self.task, scores, targets, np.ones(len(rows)))
+        # Never quite nothing, so that the network's own order of the classes survives.
+        self.inverse_temperature, self.offsets = max(float(factors[0]), 0.02), factors[1] * prior
 
 
 def _check_finite(loss: float, epoch: int) -> None:

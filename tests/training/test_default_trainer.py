@@ -11,7 +11,7 @@ import paddlecls
 from paddlecls.data.sample import draw_animal
 from paddlecls.inference.backends import Backend
 from paddlecls.runtime import has_bfloat16
-from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo, probabilities
+from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo
 
 SMALL = {"model.name": "resnet18", "data.size": 64}
 
@@ -26,7 +26,7 @@ def test_every_picture_trains_and_is_scored_out_of_fold(default_model):
         for row in json.loads((run / "metrics.json").read_bytes())["candidates"]
         if row["chosen"]
     ]
-    assert chosen == [default_model.card.description]
+    assert chosen == [default_model.card.description.replace(" and ", " + ")]
 
 
 def test_the_wrong_label_heads_the_suspects_and_stays_text(default_model):
@@ -39,7 +39,7 @@ def test_the_wrong_label_heads_the_suspects_and_stays_text(default_model):
 def test_a_threshold_is_set_only_where_it_can_be_promised(default_model):
     evaluation = default_model.evaluate()
     assert list(paddlecls.load(default_model.path).card.thresholds) == [HOSTILE_CLASSES[2]]
-    assert evaluation.promises[0].recall.value >= 0.7
+    assert evaluation.operating_points[0].recall.value >= 0.7
     assert any("Too few pictures" in note and "299" in note for note in evaluation.notes)
 
 
@@ -79,7 +79,7 @@ def test_bfloat16_changes_little_and_never_the_reported_pictures(tmp_path, new_p
     if not has_bfloat16():
         pytest.skip("this CPU has no bfloat16")
     exact = paddlecls.train(root, overrides=keys | {"train.precision": "float32"})
-    gaps = np.abs(probabilities(rounded, new_photos) - probabilities(exact, new_photos))
+    gaps = np.abs(rounded.predict_proba(new_photos) - exact.predict_proba(new_photos))
     assert 0 < gaps.max() < 0.02
     reported, again = rounded.evaluate(), rounded.evaluate(rounded.path.with_name("eval.txt"))
     assert again.loss == pytest.approx(reported.loss, rel=1e-3)
@@ -132,7 +132,7 @@ def test_copies_across_a_given_split_are_reported_with_the_accuracy(photos, new_
     Image.open(photos / "red/000.jpg").resize((80, 60)).save("set/test/red/copy.jpg", quality=90)
     evaluation = paddlecls.train("set", overrides=SMALL).evaluate()
     assert (evaluation.basis, evaluation.count) == ("test pictures", 10)
-    assert "1 of these pictures have a copy" in evaluation.notes[0]
+    assert "1 of these pictures has a copy" in evaluation.notes[0]
 
 
 @needs_shared
@@ -141,7 +141,7 @@ def test_real_steel_is_learnt_calibrated_and_told_from_scenes():
     model = paddlecls.train(SHARED / "data/steel")
     evaluation = model.evaluate()
     assert evaluation.accuracy > 0.975 and evaluation.calibration.error < 0.05
-    assert evaluation.scored.unfamiliar.mean() <= 0.05
+    assert evaluation.predictions.unfamiliar.mean() <= 0.05
     assert (
         np.mean([each.unfamiliar for each in model.predict(SHARED / "data/scenes/test/sea")]) >= 0.9
     )

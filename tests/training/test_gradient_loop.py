@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,8 @@ import paddlecls
 from paddlecls import InputError
 from paddlecls.arrays import read_arrays
 from paddlecls.config import TrainConfig
-from paddlecls.models import pretrained_backbone
-from paddlecls.training import checkpoints
-from paddlecls.training.optimizers import learning_rate
+from paddlecls.models import MyCNN, pretrained_backbone
+from paddlecls.training.optimizers import Precision, learning_rate
 from paddlecls.training.sgd import GradientTrainer
 from tests.helpers import QUICK, ROOT, as_arguments, make_files
 
@@ -120,8 +120,8 @@ def test_resuming_restores_everything_that_a_strong_recipe_keeps(photos, monkeyp
     resumed = train(photos, EVERYTHING, resume=True)
     assert resumed.path.parent.name == "animals-2"
     assert same_weights(unbroken.path, resumed.path)
-    assert "also chose which epoch" in resumed.evaluate().notes[0]
-    assert "also chose which epoch" in resumed.evaluate(resumed.path.with_name("eval.txt")).notes[0]
+    assert "also chose the epoch" in resumed.evaluate().notes[0]
+    assert "also chose the epoch" in resumed.evaluate(resumed.path.with_name("eval.txt")).notes[0]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(photos, monkeypatch):
@@ -158,7 +158,7 @@ def test_a_loss_that_turns_nan_stops_and_keeps_the_last_good_checkpoint(photos, 
     )
     with pytest.raises(InputError, match="NaN or infinite in epoch 2"):
         train(photos, out="run")
-    arrays, header = read_arrays(Path("run", checkpoints.CHECKPOINT_FILE))
+    arrays, header = read_arrays(Path("run", "checkpoint.safetensors"))
     assert len(header["history"]) == 1 and all(
         np.isfinite(value).all() for value in arrays.values()
     )
@@ -247,3 +247,29 @@ def test_schedules():
     assert rates(schedule="step", step_epochs=2) == pytest.approx([1] * 4 + [0.1] * 4 + [0.01] * 2)
     cosine = rates(schedule="cosine", warmup=0.2)
     assert cosine[:3] == [0.5, 1, 1] and cosine[6] == pytest.approx(0.5) and cosine[9] < 0.05
+
+
+def test_mixed_precision_casts_the_forward_pass_and_keeps_float32_weights(
+    photos, monkeypatch, caplog
+):
+    """Paddle's auto_cast does nothing on a CPU, so a stand-in rounds the logits to bfloat16."""
+    import paddle
+
+    plain = train(photos, {"train.precision": "bfloat16"})
+    assert "only on a GPU" in caplog.text
+    asked, make = [], Precision.__init__
+    monkeypatch.setattr(Precision, "__init__", lambda self, wanted, _: make(self, wanted, "gpu:0"))
+
+    @contextmanager
+    def auto_cast(dtype):
+        asked.append(dtype)
+        with monkeypatch.context() as patch:
+            forward = MyCNN.forward
+            patch.setattr(MyCNN, "forward", lambda self, x: forward(self, x).astype(dtype))
+            yield
+
+    monkeypatch.setattr(paddle.amp, "auto_cast", auto_cast)
+    mixed = train(photos, {"train.precision": "bfloat16"})
+    gap = np.abs(mixed.predict_proba(photos) - plain.predict_proba(photos)).max()
+    assert set(asked) == {"bfloat16"} and 0 < gap < 0.05
+    assert {each.dtype for each in mixed.layer.parameters()} == {paddle.float32}

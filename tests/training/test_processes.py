@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import paddlecls
-from tests.helpers import QUICK, ROOT, as_arguments, probabilities, python
+from tests.helpers import QUICK, ROOT, as_arguments, python
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),
@@ -40,9 +40,9 @@ def train_in_two(*arguments):
 def test_two_processes_give_one_processs_result(photos, new_photos, overrides):
     train_in_two(*command(photos, overrides, "two"))
     one, two = paddlecls.train(photos, overrides=overrides, out="one"), paddlecls.load("two")
-    assert two.evaluate().scored.names == one.evaluate().scored.names
+    assert two.evaluate().predictions.names == one.evaluate().predictions.names
     np.testing.assert_allclose(
-        probabilities(two, new_photos), probabilities(one, new_photos), atol=1e-3
+        two.predict_proba(new_photos), one.predict_proba(new_photos), atol=1e-3
     )
 
 
