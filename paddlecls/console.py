@@ -8,15 +8,26 @@ from contextlib import contextmanager
 from typing import Any
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_PADDLES_FORMAT = "[%(asctime)-15s] [%(levelname)8s] %(filename)s:%(lineno)s - %(message)s"
 _consoles_with_a_bar: list[Any] = []
 
 
-class _StandardError(logging.Handler):
-    """Shows notices, unless the host program's own logging already does."""
+class _Notices(logging.Handler):
+    """Hands notices to the host program's own handlers, and shows them if none of those does.
+
+    Plain propagation would also reach the handler that importing Paddle puts on the root logger.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
-        streams = [getattr(handler, "stream", False) for handler in logging.root.handlers]
-        if logger.propagate and (sys.stderr in streams or sys.stdout in streams):
+        hosts = [
+            handler
+            for handler in logging.root.handlers
+            if getattr(handler.formatter, "_fmt", "") != _PADDLES_FORMAT
+        ]
+        for handler in hosts:
+            if record.levelno >= handler.level:
+                handler.handle(record)
+        if any(getattr(each, "stream", False) in (sys.stderr, sys.stdout) for each in hosts):
             return
         if _consoles_with_a_bar:
             _consoles_with_a_bar[-1].out(record.getMessage(), highlight=False)
@@ -25,7 +36,8 @@ class _StandardError(logging.Handler):
 
 
 logger = logging.getLogger("paddlecls")
-logger.addHandler(_StandardError())
+logger.addHandler(_Notices())
+logger.propagate = False
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
 

@@ -1,6 +1,7 @@
-"""One training run from start to end: read, split, train, save, report."""
+"""One training run from start to end: read, train, save, report."""
 
-from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from paddlecls import distributed
@@ -8,77 +9,103 @@ from paddlecls.config import Config
 from paddlecls.console import count, notice
 from paddlecls.data.imageset import ImageSet
 from paddlecls.data.readers.lists import write_lists
+from paddlecls.data.scanned import ScannedSet
 from paddlecls.files import write_json
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.io import MODEL_FILE, load_model
 from paddlecls.parallel import cores
-from paddlecls.runs import Run, check_vacant
-from paddlecls.runtime import resolve_device
-from paddlecls.training.preparing import prepare, trainable
-from paddlecls.training.resume import check_same_data, run_to_resume
+from paddlecls.report.findings import Findings
+from paddlecls.report.page import write_report
+from paddlecls.report.visualdl_log import open_board, view_command
+from paddlecls.runs import MODEL_FILE, Run, RunName
+from paddlecls.tasks import Task
+from paddlecls.training.resume import check_same_data
+from paddlecls.training.trainer import Fit, Monitor, Trainer
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 def run_training(
-    read: Callable[[], ImageSet], config: Config, name: str, out: Path | None, resume: bool
+    trainer: Trainer, images: ImageSet, name: RunName, out: Path | None, resumed: Run | None
 ) -> Classifier:
-    """Train, and return the saved model. Of several processes, all but the first exit here."""
-    run = run_to_resume(name, out, config) if resume else None
-    if not run and distributed.is_leader():
-        check_vacant(out, "Name a new folder, or add --resume to finish a run.")
-    images = read()
-    notice(images.describe())
-    images = trainable(images, config)
-    device = resolve_device(config.device)
-    where = f"cpu, {count(cores(), 'thread')}" if device == "cpu" else device
-    notice(
-        f"Device: {where}"
-        + (f", in each of {distributed.size()} processes." if distributed.size() > 1 else ".")
-    )
-    data = prepare(images, config)
-    if run:
-        check_same_data(run, data)
-        if run.is_finished:
-            notice(f"{run.folder} has already finished.")
-            return load_model(run.folder, config.device)
-
-    from paddlecls.report.describing import describe_run
-    from paddlecls.report.visualdl_log import open_board, view_command
-    from paddlecls.training.finishing import finish
-    from paddlecls.training.probe import ProbeTrainer
-    from paddlecls.training.sgd import GradientTrainer
-
-    # Whatever can refuse the recipe comes before the run's folder, so that a refusal leaves none.
-    trainer = (
-        ProbeTrainer(data, config).train() if config.uses_probe else GradientTrainer(data, config)
-    )
+    """Train, and return the model. Of several processes, only the first writes."""
+    where = f"cpu, {count(cores(), 'thread')}" if trainer.device == "cpu" else trainer.device
+    shared = f", in each of {distributed.size()} processes" if distributed.size() > 1 else ""
+    notice(f"Device: {where}{shared}.")
+    data = trainer.prepare(images)
+    if resumed:
+        check_same_data(resumed, data)
+        if resumed.is_finished:
+            notice(f"{resumed.folder} has already finished.")
+            return Classifier.load(resumed.folder, trainer.device)
+    task = Task(data.images.classes)
     if not distributed.is_leader():
-        if isinstance(trainer, GradientTrainer):
-            trainer.train(run.folder if run else None, lambda _: None)
-        raise SystemExit(0)
+        follower = Monitor()
+        follower.checkpoint = resumed.folder / CHECKPOINT_FILE if resumed else None
+        return trainer.fit(data, task, follower).model
+    with ExitStack() as logs:
+        writer = _RunWriter(data, trainer.config, name, out, resumed, logs)
+        return writer.finish(trainer.fit(data, task, writer))
 
-    run = run or Run.create(name, out, config, data.fingerprint)
-    write_lists(data.images, run.folder, config.seed)
-    with open_board(run.folder / "visualdl") as board:
-        notice(f"Run: {run.folder}. To see it in VisualDL: {view_command(run.folder / 'visualdl')}")
-        trained = (
-            trainer.train(run.folder, board.add_epoch)
-            if isinstance(trainer, GradientTrainer)
-            else trainer
-        )
-        finished = finish(data, trained, config, run.folder / MODEL_FILE)
-        figures = {"model": finished.model.title, "data": images.name, "count": 0, "accuracy": None}
-        if finished.evaluation:
-            run.keep_evaluation(finished.evaluation)
-            describe_run(run.folder, data, trained, finished, config, board)
-            figures = finished.evaluation.as_dict()
-        else:
-            notice(
-                "No picture could be held out, so the model can't be scored. "
-                "Each class needs two pictures from different groups or bursts "
-                "(see data.keep_together)."
+
+class _RunWriter(Monitor):
+    """Fills a run's folder, which it makes only once the recipe can no longer be refused."""
+
+    def __init__(
+        self,
+        data: ScannedSet,
+        config: Config,
+        name: RunName,
+        out: Path | None,
+        resumed: Run | None,
+        logs: ExitStack,
+    ) -> None:
+        self._data, self._config, self._logs = data, config, logs
+        self._open_run = lambda: resumed or Run.create(name, out, config, data.digest)
+
+    def begin(self) -> None:
+        self._run = self._open_run()
+        self._run.tidy()
+        folder = self._run.folder
+        self.checkpoint = folder / CHECKPOINT_FILE
+        write_lists(self._data.images, folder, self._config.seed)
+        self._board = self._logs.enter_context(open_board(folder / "visualdl"))
+        notice(f"Run: {folder}. To see it in VisualDL: {view_command(folder / 'visualdl')}")
+
+    def on_epoch(self, row: dict[str, float]) -> None:
+        self._board.add_epoch(row)
+
+    def finish(self, fit: Fit) -> Classifier:
+        folder = self._run.folder
+        (folder / MODEL_FILE).unlink(missing_ok=True)  # from a run that was stopped in its report
+        model = Classifier(fit.model.parts, fit.model.save(folder / MODEL_FILE))
+        figures = {
+            "model": model.title,
+            "data": self._data.images.name,
+            "count": 0,
+            "accuracy": None,
+        }
+        if fit.evaluation and fit.sample:
+            evaluation = replace(fit.evaluation, model=model.title)
+            self._run.keep_evaluation(evaluation)
+            self._describe(
+                Findings(
+                    model=model,
+                    evaluation=evaluation,
+                    data=self._data,
+                    sample=fit.sample,
+                    wants_heat_maps=self._config.report.heat_maps,
+                    config=self._config,
+                    held_out=fit.held_out,
+                    history=fit.history,
+                    candidates=fit.candidates,
+                )
             )
-    write_json(
-        run.folder / "metrics.json",
-        {**figures, "history": trained.history, "candidates": trained.candidates},
-    )
-    return finished.model
+            figures = evaluation.as_dict()
+        write_json(
+            folder / "metrics.json",
+            {**figures, "history": fit.history, "candidates": fit.candidates},
+        )
+        return model
+
+    def _describe(self, findings: Findings) -> None:
+        self._board.add_results(findings, write_report(self._run.folder, findings), self._config)

@@ -36,7 +36,7 @@ def skip_without_weights():
     def download_or_skip(*arguments):
         try:
             return download(*arguments)
-        except paddlecls.InputError as error:
+        except hub.DownloadError as error:
             pytest.skip(str(error))
 
     if not os.environ.get("CI"):
@@ -78,7 +78,7 @@ def cli(capfd):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than the tiny runs of most tests do."""
-    monkeypatch.setattr("paddlecls.report.describing.describe_run", lambda *_: None)
+    monkeypatch.setattr("paddlecls.pipeline._RunWriter._describe", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

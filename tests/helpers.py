@@ -55,11 +55,6 @@ def rows(images):
     )
 
 
-def probabilities(model, pictures):
-    found = model.predict(pictures, top_k=len(model.classes))
-    return np.array([np.array(each.scores)[np.argsort(each.class_ids)] for each in found])
-
-
 def as_arguments(overrides):
     return [word for key, value in overrides.items() for word in ("-o", f"{key}={value}")]
 

@@ -1,18 +1,22 @@
 """What each command does. Results go to standard output, and all else to standard error."""
 
 import json
+import warnings
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
-from paddlecls import api, registry
+from paddlecls import api, distributed, registry
 from paddlecls.cli import tables
-from paddlecls.config import Config, load_recipe, recipe_name
+from paddlecls.config import load_recipe
 from paddlecls.config.recipes import parse_overrides
 from paddlecls.console import notice
 from paddlecls.errors import InputError
 from paddlecls.files import write_json
 from paddlecls.inference.io import find_model
-from paddlecls.runs import Run, check_vacant, results_folder
+from paddlecls.runs import Run, RunName, check_vacant, results_folder
+
+warnings.filterwarnings("ignore", module=r"PIL\.")  # of malformed EXIF, which does no harm
 
 # These say how to read new pictures. Any other key given with -c picks among the recipe's runs.
 _READING_KEYS = {
@@ -25,47 +29,52 @@ _READING_KEYS = {
     "data.keep_together",
     "report.heat_maps",
 }
+# What -c does not take from its run. As for the group,
+# Classifier.read tries that for any run, and says so if it does not fit.
+_NOT_INHERITED = {"device", "data.source", "data.group"}
 
 
 def run_train(options: Namespace) -> None:
     """Train, and print the figures."""
+    overrides = parse_overrides(options.overrides)
+    if options.sources:
+        overrides["data.source"] = options.sources if options.sources[1:] else options.sources[0]
     model = api.train(
-        options.source,
-        config=options.config,
-        overrides=options.overrides,
-        out=options.out,
-        resume=options.resume,
+        config=options.config, overrides=overrides, out=options.out, resume=options.resume
     )
-    folder = model.path.parent
-    if (folder / "report.html").exists():
+    if not (model.path and distributed.is_leader()):
+        return
+    if (report := model.path.with_name("report.html")).exists():
         tables.show_evaluation(model.evaluate())
-        tables.say(f"Report    {folder / 'report.html'}")
+        tables.say(f"Report    {report}")
     else:
         tables.say(f"Model     {model.title}")
 
 
 def run_eval(options: Namespace) -> None:
     """Score a model, and write each picture's result."""
-    path, recipe = _model_and_reading(options)
+    path, reading = _model_and_reading(options)
+    recipe = load_recipe(None, reading)
     source = options.source or recipe.data.source
-    check_vacant(options.out)
+    if source is not None or options.out:
+        check_vacant(options.out)
     if source is None:
         run = Run.holding(path)
         evaluation, folder = run.evaluation(), run.folder
     else:
-        from paddlecls.inference.evaluating import evaluate_source
-
         model = api.load(path, recipe.device)
-        evaluated = evaluate_source(model, recipe.data, source)
-        evaluation = evaluated.evaluation
+        data = model.read(source, overrides=reading)
+        evaluation, sample = model.score(data)
     if source is not None or options.out:
         folder = results_folder(f"eval-{Path(evaluation.data).stem}", options.out)
-        evaluation.scored.write_csv(folder / "predictions.csv", str(path))
+        evaluation.predictions.write_csv(folder / "predictions.csv", str(path))
         write_json(folder / "metrics.json", evaluation.as_dict())
     if options.report and source is not None:
-        from paddlecls.report.describing import describe_evaluation
+        from paddlecls.report.findings import Findings
+        from paddlecls.report.page import write_report
 
-        describe_evaluation(folder, evaluated, model, recipe.report.heat_maps)
+        about = {"data": data, "sample": sample, "wants_heat_maps": recipe.report.heat_maps}
+        write_report(folder, Findings(model=model, evaluation=evaluation, **about))  # type: ignore[arg-type]
     if options.json:
         print(json.dumps(evaluation.as_dict()))
     else:
@@ -81,13 +90,13 @@ def run_infer(options: Namespace) -> int:
     """Classify pictures. The status is 1 if any could not be read."""
     from paddlecls.cli.infer import infer
 
-    path, recipe = _model_and_reading(options)
-    return infer(path, recipe, options)
+    path, reading = _model_and_reading(options)
+    return infer(path, load_recipe(None, reading), options)
 
 
 def run_check(options: Namespace) -> None:
     """Print what is wrong with a source."""
-    audit = api.check(options.source, overrides=options.overrides)
+    audit = api.check(tuple(options.sources), overrides=options.overrides)
     if options.json:
         print(json.dumps(audit.as_dict()))
     else:
@@ -101,14 +110,10 @@ def run_export(options: Namespace) -> None:
 
 def run_serve(options: Namespace) -> None:
     """Serve a model until interrupted."""
-    path, recipe = _model_and_reading(options)
-    try:
-        from paddlecls.deploy.server import serve
-    except ImportError as error:
-        raise InputError(
-            "The server needs an extra. In paddlecls's folder, run: pip install '.[serve]'"
-        ) from error
-    serve(api.load(path, recipe.device), options.host, options.port)
+    from paddlecls.deploy.server import serve
+
+    path, reading = _model_and_reading(options)
+    serve(api.load(path, load_recipe(None, reading).device), options.host, options.port)
 
 
 def run_weights(options: Namespace) -> None:
@@ -121,12 +126,10 @@ def run_weights(options: Namespace) -> None:
     )
 
 
-def _model_and_reading(options: Namespace) -> tuple[Path, Config]:
-    """Return the model that -m or -c names, and the options for reading new pictures."""
+def _model_and_reading(options: Namespace) -> tuple[Path, dict[str, Any]]:
+    """Return the model that -m or -c names, and the keys for reading new pictures."""
     overrides = parse_overrides(options.overrides)
-    reading = load_recipe(
-        None, {key: value for key, value in overrides.items() if key in _READING_KEYS}
-    )
+    reading = {key: value for key, value in overrides.items() if key in _READING_KEYS}
     picking = sorted(overrides.keys() - _READING_KEYS)
     if options.model:
         if picking:
@@ -136,11 +139,11 @@ def _model_and_reading(options: Namespace) -> tuple[Path, Config]:
             )
         return find_model(options.model), reading
     wanted = load_recipe(options.config, overrides).flattened()
-    for run in Run.named(recipe_name(options.config)):
-        if run.is_finished and all(
-            run.config.flattened().get(key) == wanted.get(key) for key in picking
-        ):
-            return find_model(run.folder), reading
+    for run in Run.named(RunName.of_recipe(options.config)):
+        had = run.config.flattened() if run.is_finished else None
+        if had and all(had.get(key) == wanted.get(key) for key in picking):
+            inherited = {k: had[k] for k in _READING_KEYS - _NOT_INHERITED if had[k] is not None}
+            return find_model(run.folder), inherited | reading
     with_keys = f" with that {', '.join(picking)}" if picking else ""
     raise InputError(
         f"{options.config} has no finished run{with_keys} here. Train it first: "

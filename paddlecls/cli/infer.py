@@ -18,8 +18,9 @@ from paddlecls.data.decoding import Picture
 from paddlecls.data.readers.sources import read_source
 from paddlecls.deploy.sorting import Sorter
 from paddlecls.errors import InputError, PictureError
+from paddlecls.evaluation.predictions import Origin
 from paddlecls.files import numbered
-from paddlecls.inference.io import load_model
+from paddlecls.inference.classifier import Classifier
 from paddlecls.runs import Run
 
 
@@ -41,8 +42,8 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
     else:
         chosen, truth = _one_of_each_class(Run.holding(path))
         pictures, total = chosen, len(chosen)
-    model = load_model(path, recipe.device)
-    sorter = Sorter(options.sort_into, model.classes) if options.sort_into else None
+    model = Classifier.load(path, recipe.device)
+    sorter = Sorter(options.sort_into, model.card.classes) if options.sort_into else None
     model.backend.expect(total or 0)
     top_k = min(options.top_k or (5 if options.json else 3), len(model.classes))
     data = (
@@ -68,7 +69,7 @@ def infer(path: Path, recipe: Config, options: Namespace) -> int:
             draft = stack.enter_context(csv_file.draft())
             sinks.append(stack.enter_context(outputs.csv_file(draft, model, top_k)))
         if sorter:
-            sinks.append(lambda picture, prediction: sorter.copy(picture, prediction.label))
+            sinks.append(lambda picture, prediction: sorter.copy(picture, prediction.label_name))
         to_predict, predicted = tee(pictures)
         with progress("Predicting", total) as advance:
             for result, picture in zip(model.stream(to_predict, top_k), predicted, strict=True):
@@ -104,12 +105,12 @@ def _check_apart(destination: Path | None, paths: list[str]) -> None:
 
 def _one_of_each_class(run: Run) -> tuple[list[Picture], dict[str, str]]:
     evaluation = run.evaluation()
-    scored = evaluation.scored
-    if evaluation.basis == "out-of-fold predictions":
+    predictions = evaluation.predictions
+    if predictions.origin is Origin.OUT_OF_FOLD:
         notice("These pictures also trained the model. Name others to see how it does on new ones.")
     truth = {
-        scored.names[row]: scored.classes[scored.labels[row]]
-        for row in np.unique(scored.labels, return_index=True)[1]
+        predictions.names[row]: predictions.classes[predictions.labels[row]]
+        for row in np.unique(predictions.labels, return_index=True)[1]
     }
     pictures = [Picture(name) for name in truth]
     if not all(Path(name).is_file() for name in truth):  # they lie in an archive or a data file

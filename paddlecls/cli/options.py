@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 Add = Callable[..., object]  # a parser's add_argument
-_SOURCE = "class folders, a zip or tar, list files, a CSV, cifar10 or fashion-mnist"
+_SOURCE = "class folders, a zip or tar, list files, a table, cifar10 or fashion-mnist"
 
 
 def _train(add: Add) -> None:
-    add("source", nargs="?", metavar="SOURCE", help=_SOURCE)
+    add("sources", nargs="*", metavar="SOURCE", help=f"{_SOURCE}; several make one set")
     add("-c", "--config", help="a recipe's path, or a shipped name such as finetune or scratch")
     _overrides(add)
     add("--out", type=Path, metavar="RUN", help="the run's folder (default: a new one under runs/)")
@@ -44,7 +44,7 @@ def _infer(add: Add) -> None:
 
 
 def _check(add: Add) -> None:
-    add("source", metavar="SOURCE", help=_SOURCE)
+    add("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
     _overrides(add)
     add("--json", action="store_true", help="print one JSON object, with every file")
 

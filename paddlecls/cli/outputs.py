@@ -33,10 +33,10 @@ def line(prediction: Prediction, truth: dict[str, str]) -> str:
     others = (
         f"{n} {s:.1%}"
         for n, s in zip(prediction.label_names, prediction.scores, strict=True)
-        if n != prediction.label
+        if n != prediction.label_name
     )
-    answer = f"{prediction.label} {prediction.probability:.1%}"
-    if prediction.label != prediction.label_names[0]:
+    answer = f"{prediction.label_name} {prediction.probability:.1%}"
+    if prediction.label_name != prediction.label_names[0]:
         answer += " by its threshold"
     parts = [prediction.file_name, answer + " unfamiliar" * prediction.unfamiliar]
     parts += [f"({rest})"] if (rest := ", ".join(others)) else []
@@ -75,7 +75,7 @@ def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
             write_row(
                 [
                     found.file_name,
-                    found.label,
+                    found.label_name,
                     f"{found.probability:.6f}",
                     found.unfamiliar,
                     *guesses,
@@ -97,10 +97,11 @@ def plot_file(
     from paddlecls.report.galleries import SIDE, Shown, draw_predictions, thumbnail
 
     shown: list[Shown] = []
+    levels = model.card.preprocess.levels
 
     def keep(picture: Picture, found: Prediction) -> None:
         if len(shown) < _MOST_PLOTTED:
-            image = heat_map(model, picture, SIDE) if explain else thumbnail(picture)
+            image = heat_map(model, picture, SIDE) if explain else thumbnail(picture, levels)
             guesses = list(zip(found.label_names, found.scores, strict=True))
             shown.append(
                 Shown(
@@ -109,6 +110,7 @@ def plot_file(
                     guesses,
                     truth.get(picture.name),
                     found.unfamiliar,
+                    (found.label_name, found.probability),
                 )
             )
 

@@ -44,9 +44,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
             f"The {_MOST_CLASSES // 2} weakest of {len(classes):,} classes "
             "(metrics.json has them all):"
         )
-        classes = sorted(
-            (c for c in classes if c.recall.total), key=lambda c: c.recall.hits / c.recall.total
-        )[: _MOST_CLASSES // 2]
+        classes = sorted((c for c in classes if c.recall.total), key=lambda c: c.recall)[
+            : _MOST_CLASSES // 2
+        ]
     rows = [
         (
             c.name,
@@ -61,28 +61,34 @@ def show_evaluation(evaluation: Evaluation) -> None:
     table([("class", "right", "recall", "95% interval", "precision", "F1"), *rows])
     say()
     _show_confusions(evaluation)
+    names = evaluation.predictions.classes
     low, high = evaluation.balanced_interval
     say(f"Model     {evaluation.model}")
     say(f"Data      {evaluation.data} ({evaluation.basis})")
+    if evaluation.unscored or evaluation.other_scenes is not None:
+        say(f"Result    {evaluation.headline}")
+    scope = "of those classes only, " if evaluation.unscored else ""
     say(
-        f"Accuracy  {evaluation.right}; "
+        f"Accuracy  {scope}{evaluation.right}; "
         f"always answering the commonest class gets {evaluation.baseline:.1%}"
     )
+    if evaluation.other_scenes is not None:
+        say(f"          on other scenes {evaluation.other_scenes}")
     say(f"Balanced  {evaluation.balanced_accuracy:.1%} (95% interval {low:.1%}–{high:.1%})")
-    for k, hits in list(evaluation.top_k.items())[-1:]:
+    for k, hits in [each for each in evaluation.top_k.items() if 2 * each[0] <= len(names)][-1:]:
         say(f"Top-{k}     {hits}")
     say(f"Loss      {evaluation.loss:.4f}; calibration error {evaluation.calibration.error:.3f}")
-    for promise in evaluation.promises:
+    for point in evaluation.operating_points:
         say(
-            f"Decision  '{promise.name}' from probability {promise.threshold:.3g}: "
-            f"recall {promise.recall}, false alarms {promise.false_alarms}"
+            f"Decision  '{point.name}' from probability {point.threshold:.3g}: "
+            f"recall {point.recall}, false alarms {point.false_alarms}"
         )
     for note in evaluation.notes:
         say(f"Note      {note}")
 
 
 def _show_confusions(evaluation: Evaluation) -> None:
-    names = evaluation.scored.classes
+    names = evaluation.predictions.classes
     if len(names) <= _MOST_CLASSES_IN_A_MATRIX:
         rows = [
             (f"{at + 1:>2} {name}", *(n or "·" for n in row))
@@ -96,8 +102,8 @@ def _show_confusions(evaluation: Evaluation) -> None:
 
 def show_pictures(evaluation: Evaluation) -> None:
     """Print each picture's true and predicted class."""
-    scored, names = evaluation.scored, evaluation.scored.classes
-    rows = zip(scored.names, scored.labels, scored.predicted, strict=True)
+    predictions, names = evaluation.predictions, evaluation.predictions.classes
+    rows = zip(predictions.names, predictions.labels, predictions.answers, strict=True)
     table(
         [
             ("picture", "true", "predicted", ""),

@@ -8,7 +8,7 @@ from typing import TypeVar
 from PIL import Image
 
 from paddlecls import limits
-from paddlecls.data.decoding import Picture, _open
+from paddlecls.data.decoding import Picture, open_file
 from paddlecls.errors import PictureError
 from paddlecls.parallel import cores
 
@@ -55,7 +55,7 @@ def _leaving_nothing(decoder: Callable[[Picture], Result], picture: Picture) -> 
 def _is_large(picture: Picture, side: int) -> bool:
     """Judge by the header alone."""
     try:
-        image = _open(picture.read())
+        image = open_file(picture.read())  # type: ignore[arg-type]
         whole = image.width * image.height
         image.draft(None, (2 * side, 2 * side))
     except Exception as error:  # the decoder will say what is wrong with it

@@ -17,7 +17,8 @@ from starlette.requests import ClientDisconnect
 
 from paddlecls import __version__, limits
 from paddlecls.console import notice
-from paddlecls.data.decoding import SUFFIXES, Picture, fitted
+from paddlecls.data.decoding import SUFFIXES, Picture
+from paddlecls.data.levels import Levels
 from paddlecls.deploy import local
 from paddlecls.deploy.batching import Batcher
 from paddlecls.deploy.lanes import BusyError, Lanes
@@ -110,7 +111,8 @@ def create_app(model: Classifier, host: str = "127.0.0.1") -> FastAPI:
     async def preview(request: Request) -> Response:
         """For the page, as browsers cannot show HEIC or TIFF."""
         async with _received(request, load) as pictures:
-            return Response(await lanes.decode(_small_jpeg, pictures[0]), media_type="image/jpeg")
+            shrink = partial(_small_jpeg, model.card.preprocess.levels)
+            return Response(await lanes.decode(shrink, pictures[0]), media_type="image/jpeg")
 
     return app
 
@@ -142,9 +144,9 @@ async def _decoded(
     return pixels
 
 
-def _small_jpeg(picture: Picture) -> bytes:
+def _small_jpeg(levels: Levels, picture: Picture) -> bytes:
     buffer = io.BytesIO()
-    fitted(picture.decode(_PREVIEW_SIDE // 2), _PREVIEW_SIDE).save(buffer, "JPEG", quality=85)
+    picture.preview(_PREVIEW_SIDE, levels).save(buffer, "JPEG", quality=85)
     return buffer.getvalue()
 
 

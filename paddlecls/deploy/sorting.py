@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from paddlecls.console import notice
-from paddlecls.data.decoding import Picture
+from paddlecls.data.decoding import Picture, decode
 from paddlecls.errors import InputError
 from paddlecls.files import claim, draft_of, numbered, safe_name, short_digest
 
@@ -42,7 +42,7 @@ class Sorter:
         content, name = picture.read(), Path(picture.name).name
         if not isinstance(content, bytes):  # from a data file such as CIFAR-10's
             buffer = io.BytesIO()
-            picture.decode().save(buffer, "PNG")
+            decode(content, picture.name).image.save(buffer, "PNG")
             content, name = buffer.getvalue(), f"{name}.png"
         wanted = self._folders[label] / safe_name(name)
         wanted.parent.mkdir(exist_ok=True)

@@ -128,7 +128,7 @@ def test_pdparams_fill_the_plain_layer(small_model):
 
 def test_a_wrong_export_is_not_kept(small_model, monkeypatch):
     blunted = paddlecls.load(small_model.path)
-    blunted.layer.sharpness.set_value(np.array([0.1], np.float32))
+    blunted.layer.inverse_temperature.set_value(np.array([0.1], np.float32))
     monkeypatch.setattr(export, "_graph", lambda _, graph=export._graph: graph(blunted))
     with pytest.raises(InputError, match="answers differently"):
         paddlecls.export(small_model, "out", "paddle")
