@@ -23,22 +23,42 @@ class Split(IntEnum):
     TEST = 2
 
 
-_SPLIT_NAMES = {
-    part: re.compile(
-        rf"(seg[_-])?({words})[ _-]?(set|data|dataset|images?|imgs?|list|labels?|集|\d*)",
-        re.IGNORECASE,
-    )
-    for part, words in {
-        Split.TRAIN: "train|training|训练",
-        Split.VALIDATION: "val|valid|validation|eval|evaluation|dev|验证",
-        Split.TEST: "test|testing|测试",
-    }.items()
-}
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(?:(training|train|训练)|(validation|validate|valid|val|evaluation|eval|dev|验证)"
+    r"|(testing|test|测试))"
+    r"(?:[ _-]?(?:set|dataset|data|images?|imgs?|list|labels?|annotations?|files|split|集|\d+))?"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def split_named(name: str) -> Split | None:
     """Return the side that a folder, file or cell such as 'seg_train' or 'Valid' stands for."""
-    return next((part for part, names in _SPLIT_NAMES.items() if names.fullmatch(name)), None)
+    found = _SPLIT_WORD.fullmatch(re.sub(r"(?i)^seg[_-]", "", name))
+    return Split(found.lastindex - 1) if found and found.lastindex else None
+
+
+def splits_named(names: Iterable[str]) -> dict[str, Split]:
+    """Return those of `names` that stand for sides, judged in each other's company.
+
+    'zoo_train' is one beside 'zoo_test', where 'steam_train' alone is not; and beside
+    'validation', 'evaluation' is the test side.
+    """
+    families: dict[str, dict[str, Split]] = {}
+    for name in names:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+        if (part := split_named(name)) is not None:
+            families.setdefault("", {})[name] = part
+        elif len(found := list(_SPLIT_WORD.finditer(spaced))) == 1:
+            rest = _SPLIT_WORD.sub("*", spaced).casefold()
+            families.setdefault(rest, {})[name] = Split((found[0].lastindex or 1) - 1)
+    parts: dict[str, Split] = {}
+    for rest, family in families.items():
+        if not rest or len(set(family.values())) > 1:
+            parts |= family
+    held_out = [name for name, part in parts.items() if part == Split.VALIDATION]
+    final = [name for name in held_out if "eval" in name.lower()]
+    return parts | dict.fromkeys(final if final != held_out else (), Split.TEST)
 
 
 class Row(NamedTuple):
@@ -75,7 +95,7 @@ class ImageSet:
         present = set(spelling.values())
         check_class_count(name, len(present))
         ordered = [c for c in dict.fromkeys(map(same_spelling, order)) if c in present]
-        classes = ordered or _sorted_classes(present)
+        classes = ordered + _sorted_classes(present - set(ordered))
         number = {label: at for at, label in enumerate(classes)}
         groups = {group: at for at, group in enumerate(sorted({r.group for r in rows} - {""}))}
         return cls(
@@ -144,6 +164,8 @@ class ImageSet:
         )
         if self.groups.max() >= 0:
             text += f" and {count(len(np.unique(self.groups[self.groups >= 0])), 'group')}"
+        if self.unlabelled:
+            text += f", and {len(self.unlabelled):,} more with no label"
         return text + (f"; its own split of {self.describe_split()}." if self.is_split else ".")
 
     def describe_split(self) -> str:

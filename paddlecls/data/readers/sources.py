@@ -1,29 +1,26 @@
-"""One SOURCE argument: working out what it is, and handing it to the right reader."""
+"""The SOURCE arguments: working out what each is, and joining them into one set."""
 
 import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from paddlecls.config import NAMED_SOURCES, SAMPLE_SOURCE, DataConfig
-from paddlecls.console import notice
-from paddlecls.data.imageset import ImageSet, Split, split_named
+from paddlecls.console import notice, warn
+from paddlecls.data.decoding import is_picture_name
+from paddlecls.data.imageset import ImageSet, Row, Split, same_spelling, splits_named
 from paddlecls.data.memory import IN_MEMORY, read_memory
-from paddlecls.data.readers.folders import NoLabelsError, read_folders
-from paddlecls.data.readers.lists import read_lists
-from paddlecls.data.readers.paths import PathResolver
+from paddlecls.data.readers.accounting import LISTS, TABLES, read_file, read_tree
 from paddlecls.data.readers.published import fetch_published, read_published
-from paddlecls.data.readers.tables import read_tables
-from paddlecls.data.readers.trees import Tree, is_archive, open_tree
+from paddlecls.data.readers.reading import NoLabelsError, Reading, refuse_two_spellings
+from paddlecls.data.readers.trees import is_archive, open_tree
 from paddlecls.data.sample import sample_folder
 from paddlecls.errors import InputError, some
-
-_LISTS = (".txt", ".list", ".lst")
-_TABLES = (".csv", ".tsv")
 
 
 def read_source(
@@ -39,124 +36,132 @@ def read_source(
         raise InputError(
             "No pictures were given. Name a folder, archive, list or CSV as the SOURCE."
         )
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike):
+        images = _read_sources([source], options, known, may_download)
+    elif (
+        labels is None
+        and isinstance(source, tuple | list)
+        and source
+        and all(map(_is_source, source))
+    ):
+        images = _read_sources(source, options, known, may_download)
+    else:
         images = read_memory(source, labels)
-    elif source == SAMPLE_SOURCE:
+        if options.group_is_pattern:
+            groups = [_group(options, name) for name in images.names]
+            images = replace(
+                images, groups=np.unique(["", *groups], return_inverse=True)[1][1:] - 1
+            )
+    if options.group is not None and images.groups.max() < 0:
+        raise InputError(
+            f"data.group is '{options.group}', which gives no picture of {images.name} a group. "
+            r"Use a CSV's column, a folder level (1, 2, …), or a pattern such as '(cam\d+)'."
+        )
+    return images
+
+
+def _is_source(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and not is_picture_name(os.fspath(item))
+
+
+def _read_sources(
+    sources: Collection[Any], options: DataConfig, known: Collection[str], may_download: bool
+) -> ImageSet:
+    paths = {str(source): _locate(source, may_download) for source in sources}
+    readings, failures = {}, {}
+    for path in paths.values():
+        try:
+            readings[path] = _read_path(path, options, known)
+        except NoLabelsError as error:
+            failures[path] = error
+    classes = {*known, *(label for each in readings.values() for label in each.labels)}
+    for path, failure in failures.items():  # a lone class folder is known by the other sources
+        if not readings:
+            raise failure
+        readings[path] = _read_path(path, options, classes)
+    for path, reading in readings.items():
+        if options.group_is_pattern:
+            root = str(path if path.is_dir() or is_archive(path) else path.parent) + os.sep
+            reading.rows = [
+                row._replace(group=_group(options, row.picture.name.removeprefix(root)))
+                for row in reading.rows
+            ]
+        for text in reading.warnings:
+            warn(text)
+    name = " + ".join(s if s == SAMPLE_SOURCE else str(path) for s, path in paths.items())
+    reading = _join(name, readings) if len(readings) > 1 else reading
+    images = ImageSet.of(name, reading.form, reading.rows, reading.order)
+    trained = [
+        c for c, size in zip(images.classes, images.counts(Split.TRAIN), strict=True) if size
+    ]
+    if len(trained) == 1 < len(images.classes) and not known:
+        warn(
+            f"The training pictures are all of '{trained[0]}'. Move some of "
+            f"{some(c for c in images.classes if c != trained[0])} among them to train a model."
+        )
+    return images
+
+
+def _locate(source: Any, may_download: bool) -> Path:
+    if source == SAMPLE_SOURCE:
         notice(
             "This is a sample of drawings, not photos. To train on real ones, add their folder or "
             "zip: python tools/train.py -c configs/animals.yaml animals.zip"
         )
-        images = replace(_read_path(sample_folder(), options, known), name=SAMPLE_SOURCE)
-    elif source in NAMED_SOURCES and not os.path.exists(source):
-        images = _read_path(
-            fetch_published(str(source).replace("_", "-"), may_download), options, known
-        )
-    else:
-        images = _read_path(Path(os.path.abspath(os.path.expanduser(source))), options, known)
-    return _with_groups(images, options)
+        return sample_folder()
+    if source in NAMED_SOURCES and not os.path.exists(source):
+        return fetch_published(str(source).replace("_", "-"), may_download)
+    return Path(os.path.abspath(os.path.expanduser(source)))
 
 
-def _read_path(path: Path, options: DataConfig, known: Collection[str]) -> ImageSet:
-    suffix = path.suffix.lower()
+def _read_path(path: Path, options: DataConfig, known: Collection[str]) -> Reading:
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a folder, archive, list or CSV of pictures.")
-    if path.is_dir() or is_archive(path):
-        return _read_tree(open_tree(path, options.encoding), options, known)
-    if suffix not in _LISTS + _TABLES:
-        advice = "Save it as CSV UTF-8" if suffix.startswith((".xls", ".ods")) else "Give a folder"
-        raise InputError(f"{path} is not a folder, zip, tar, list (.txt) or CSV. {advice} instead.")
-    resolver = PathResolver(path.parent, options.encoding)
-    files = {path.name: Split.TRAIN}
-    if split_named(path.stem) == Split.TRAIN and not known:  # its fellows make the split
-        files |= {
-            f: part for f, part in _by_side(resolver, (suffix,)).items() if part != Split.TRAIN
-        }
-    images = (
-        read_lists(resolver, files) if suffix in _LISTS else read_tables(resolver, files, options)
-    )
-    return replace(images, name=str(path))
-
-
-def _read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> ImageSet:
+    if not path.is_dir() and not is_archive(path):
+        if path.suffix.lower() in LISTS + TABLES:
+            return read_file(path, options, known)
+        is_sheet = path.suffix.lower().startswith((".xls", ".ods"))
+        advice = "Save it as .xlsx or CSV UTF-8" if is_sheet else "Give a folder"
+        raise InputError(f"{path} is not a folder, zip, tar, list or table. {advice} instead.")
+    tree = open_tree(path, options.encoding)
     inner = tree.unwrapped()
-    if published := read_published(inner):
-        return published
+    if images := read_published(inner):
+        triples = zip(images.pictures, images.labels.tolist(), images.splits.tolist(), strict=True)
+        rows = [Row(picture, images.classes[label], part) for picture, label, part in triples]
+        return Reading(images.form, rows, order=images.classes)
     if len(inner.files) == 1 and is_archive(inner.root / inner.files[0]):
         return _read_path(inner.root / inner.files[0], options, known)
-    resolver = PathResolver(inner.root, options.encoding, inner)
-    if lists := _by_side(resolver, _LISTS):
-        return read_lists(resolver, lists)
-    tables = _by_side(resolver, _TABLES)
-    if Split.TRAIN in tables.values():
-        return read_tables(resolver, tables, options)
-    others = [file for file in resolver.top_files if file.lower().endswith(_TABLES)]
-    try:
-        by_folder = read_folders(tree, options, known)
-    except NoLabelsError as error:
-        if len(others) == 1:
-            return read_tables(resolver, {others[0]: Split.TRAIN}, options)
-        if others:
-            raise InputError(
-                f"{inner.root} holds the tables {some(others)}. Give one as the source."
-            ) from error
-        raise
-    for file in others:
-        _refuse_disagreement(resolver, file, by_folder, options)
-    return by_folder
+    return read_tree(tree, options, known)
 
 
-def _by_side(resolver: PathResolver, suffixes: tuple[str, ...]) -> dict[str, Split]:
-    """Return the files named for a side of a split, such as train_list.txt and val_list.txt."""
-    sides: dict[Split, str] = {}
-    for file in resolver.top_files:
-        if (
-            Path(file).suffix.lower() in suffixes
-            and (part := split_named(Path(file).stem)) is not None
-        ):
-            if part in sides:
+def _join(name: str, readings: dict[Path, Reading]) -> Reading:
+    """Match classes and groups by name. A picture that any source holds out stays held out."""
+    labels = [reading.labels for reading in readings.values()]
+    refuse_two_spellings(name, set().union(*labels))
+    if len({all(map(str.isdecimal, each)) for each in labels if each}) > 1:
+        raise InputError(
+            f"Of {some(readings)}, some number their classes and some name them. "
+            "Name them in all, so that they can be matched."
+        )
+    sides = splits_named({path.stem for path in readings})
+    real_folder = cache(os.path.realpath)
+    rows: dict[tuple[str, str], Row] = {}
+    for path, reading in readings.items():
+        side = sides.get(path.stem, Split.TRAIN) if len(sides) > 1 else Split.TRAIN
+        for row in reading.rows:
+            folder, file = os.path.split(os.path.normcase(row.picture.name))
+            old = rows.setdefault(key := (real_folder(folder), file), row)
+            if old.label and row.label and same_spelling(old.label) != same_spelling(row.label):
                 raise InputError(
-                    f"In {resolver.root}, both {sides[part]} and {file} list the "
-                    f"{part.name.lower()} pictures. Move one of them away."
+                    f"{row.picture.name} is '{row.label}' in {path}, but '{old.label}' in an "
+                    "earlier source. Correct one of them."
                 )
-            sides[part] = file
-    return {file: part for part, file in sorted(sides.items())}
+            part = max(old.part, row.part or side)
+            rows[key] = Row(old.picture, old.label or row.label, part, old.group or row.group)
+    form = " + ".join(dict.fromkeys(reading.form for reading in readings.values()))
+    return Reading(form, list(rows.values()), order=[c for r in readings.values() for c in r.order])
 
 
-def _refuse_disagreement(
-    resolver: PathResolver, file: str, by_folder: ImageSet, options: DataConfig
-) -> None:
-    """Folders such as images_1 and images_2 are no classes when a table beside them has others."""
-    if options.class_level:
-        return
-    try:
-        by_table = read_tables(resolver, {file: Split.TRAIN}, options)
-    except InputError:
-        return
-    folder_of = dict(zip(by_folder.names, by_folder.labels, strict=True))
-    pairs = {
-        (folder_of.get(n), label) for n, label in zip(by_table.names, by_table.labels, strict=True)
-    }
-    if len(pairs) > len(by_table.classes) and not set(by_table.classes) & set(by_folder.classes):
-        raise InputError(
-            f"In {resolver.root}, the folders ({some(by_folder.classes)}) and {file} "
-            f"({some(by_table.classes)}) give different classes. Give the table as the source, "
-            "or add -o data.class_level=1 to use the folders."
-        )
-
-
-def _with_groups(images: ImageSet, options: DataConfig) -> ImageSet:
-    if options.group_is_pattern:
-        pattern = re.compile(str(options.group))
-        root = images.name if os.path.isdir(images.name) else os.path.dirname(images.name)
-        paths = (name.removeprefix(root + os.sep).replace("\\", "/") for name in images.names)
-        names = [found[1] or "" if (found := pattern.search(path)) else "" for path in paths]
-        numbers = np.unique(["", *names], return_inverse=True)[1][1:] - 1
-        images = replace(images, groups=numbers)
-    if options.group is not None and images.groups.max() < 0:
-        raise InputError(
-            f"data.group is '{options.group}', "
-            f"which gives no picture of {images.name} a group. "
-            "Use a CSV's column, a folder level (1, 2, …), "
-            r"or a pattern with brackets such as '(cam\d+)'."
-        )
-    return images
+def _group(options: DataConfig, path: str) -> str:
+    found = re.search(str(options.group), path.replace("\\", "/"))
+    return (found and found[1]) or ""

@@ -1,32 +1,49 @@
-"""CSV files of pictures and labels, as spreadsheets save them."""
+"""Tables of pictures and labels, as spreadsheets and labelling tools save them."""
 
 import csv
 import io
 import re
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from paddlecls.config import DataConfig
-from paddlecls.console import notice
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import ImageSet, Row, Split, check_class_count, split_named
-from paddlecls.data.readers.paths import PathResolver, whole_number
+from paddlecls.data.imageset import Split, splits_named
+from paddlecls.data.readers.paths import Entry, PathResolver
+from paddlecls.data.readers.reading import (
+    UNLABELLED,
+    NoLabelsError,
+    Reading,
+    labels_in,
+    refuse_two_spellings,
+    whole_number,
+)
 from paddlecls.errors import InputError, some, suggest
 
-_FILE_HEADING = re.compile(
-    r"(image|img|file|picture|photo)?(name|path|id|file)?s?|文件名?|图片|路径"
+# Headings are compared in lower case, without spaces or punctuation.
+_FILE = re.compile(r"(image|img|file|picture|photo)(name|path|id|file)*s?|paths?|文件名?|图片|路径")
+_NUMBER = re.compile(
+    r"(?!unnamed|row).*(id|image|img|file|picture|photo|name|code|frame|编号|图).*"
 )
-_LABEL_HEADING = re.compile(r"(label|class|category|species|breed|target)(name|s)?|标签|类别|分类")
-_SPLIT_HEADING = re.compile(r"split|set|subset|partition|划分")
-_NO_LABEL = {"", "n/a", "#n/a", "nan", "null"}
+_FOLDER = re.compile(
+    r"(image|img|sub)?(folder|dir|directory)(name|path)?|(relative)?path|文件夹|目录"
+)
+_LABEL = re.compile(
+    r"(label|class|category|species|breed|target|choice|diagnosis|dx)(name|s)?|标签|类别|分类"
+)
+_SPLIT = re.compile(r"split|set|subset|partition|划分")
+_SPLIT_FLAG = re.compile(r"is(train|training|val|valid|validation|test)(img|image|set)?")
+_SPLIT_LIKE = re.compile(r".*(split|fold)\d*|usage|train|val|valid|test")
+_NO_LABELS = re.compile(
+    r"unnamed\d+|id|index|width|height|url|source|author|credit|licen[cs]e|notes?|comments?|备注"
+    r"|(date|time)+|(created|updated)at|leadtime|annotat(or|ionid)|confidence|[xy](min|max)"
+)
+_TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_TOTALS = ("total", "sum", "合计", "总计")
 _ROWS_TO_JUDGE_BY = 200
-
-
-class NoLabelColumnError(InputError):
-    """A table that names no pictures, or gives them no labels."""
 
 
 class _Line(NamedTuple):
@@ -37,62 +54,56 @@ class _Line(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def read_tables(
-    resolver: PathResolver, tables: Mapping[str, Split], options: DataConfig
-) -> ImageSet:
-    """Read one table, or one for each side of a split."""
-    rows: list[Row] = []
-    forms = []
-    for file, part in tables.items():
-        try:
-            found, label_heading = _read_table(resolver, file, part, options)
-        except NoLabelColumnError:
-            if part != Split.TEST or not rows:
-                raise
-            notice(f"Left out {file}: it has no labels.")
-            continue
-        rows += found
-        forms.append(f"{file} (labels from {label_heading})")
-    _refuse_two_spellings(resolver.root, {row.label for row in rows})
-    return ImageSet.of(str(resolver.root), "table " + ", ".join(forms), rows)
+class _Table(NamedTuple):
+    path: Path
+    header: list[str]
+    body: list[_Line]
+
+    def column(self, at: int | None) -> list[str]:
+        return [whole_number(line.cell(at)) for line in self.body]
 
 
-def _read_table(
-    resolver: PathResolver, file: str, part: Split, options: DataConfig
-) -> tuple[list[Row], str]:
+def read_table(
+    resolver: PathResolver,
+    file: str,
+    part: Split | None,
+    options: DataConfig,
+    known: Collection[str],
+) -> Reading:
+    """Read a table whose rows are on the side `part`, unless a column of it says otherwise."""
     path = resolver.root / file
-    lines = _parse(resolver.text(file), path)
-    file_column, start = _find_pictures(resolver, lines, path)
-    above = [
-        line for line in lines[:start] if line.cell(file_column) and sum(map(bool, line.cells)) > 1
-    ]
-    named = [line for line in above if _columns(line.cells, _LABEL_HEADING)]
-    header = (named or above or [_Line(0, [])])[-1].cells
-    body = [line for line in lines[start:] if line.cells != header]
-
+    is_workbook = path.suffix.lower() == ".xlsx"
+    lines = _sheet(resolver, file) if is_workbook else _parse(resolver.text(file), path)
+    table, file_column = _find_pictures(resolver, file, lines)
+    written = [line.cell(file_column) for line in table.body]
+    taken: set[int | None] = {file_column}
+    for column in _columns(table.header, _FOLDER):
+        pairs = zip(table.column(column), written, strict=True)
+        joined = [f"{folder}/{name}".lstrip("/") for folder, name in pairs]
+        if column not in taken and any(resolver.find(n, file) for n in joined[:_ROWS_TO_JUDGE_BY]):
+            written, taken = joined, {*taken, column}
     group_column = None
     if isinstance(options.group, str) and not options.group_is_pattern:
-        group_column = _column_called(options.group, header, "data.group", path)
-    split_column = next(iter(_columns(header, _SPLIT_HEADING)), None)
-    taken = {file_column, group_column, split_column}
-    label_column = _label_column(header, body, taken, options.label_column, path)
+        group_column = _column_called(options.group, table.header, "data.group", path)
+    split_column, parts = _sides(table, part)
+    taken |= {group_column, split_column}
+    heading, labels = _labels(table, taken, options, known)
 
-    rows = []
-    for line in body:
-        where, written = f"{path}, line {line.number}", line.cell(file_column)
-        label = whole_number(line.cell(label_column))
-        if _is_remark(line, written, label) and not resolver.find(written):
-            continue
-        if header and len(line.cells) > len(header):
-            raise InputError(f"{where} has more cells than the header. Put quotes round its text.")
-        picture = resolver.picture(written, where, path.stem)
-        if label.lower() in _NO_LABEL:
-            raise InputError(f"{where}: '{written}' has no label. Fill it in or remove the row.")
-        side = part if split_column is None else split_named(line.cell(split_column))
-        if side is None:
-            raise InputError(f"{where}: '{line.cell(split_column)}' should be train, val or test.")
-        rows.append(Row(picture, label, side, whole_number(line.cell(group_column)).casefold()))
-    return rows, _heading(header, label_column)
+    entries = []
+    for line, name, found, side in zip(table.body, written, labels, parts, strict=True):
+        if found or is_picture_name(name) or (name and resolver.find(name, file)):
+            group = whole_number(line.cell(group_column)).casefold()
+            entries.append(Entry(line.number, name, found, side, group, line.cells))
+    reading = resolver.reading(file, entries, known)
+    reading.kind, reading.detail = "table", heading and f"labels from {heading}"
+    refuse_two_spellings(str(path), reading.labels)
+    for column in set(_columns(table.header, _SPLIT_LIKE)) - taken:
+        if table.header[column] not in (*reading.labels, options.label_column):
+            reading.warnings.append(
+                f"Not used: the column '{table.header[column]}' of {path}. To split by it, "
+                "head it 'split' and fill it with train, val and test."
+            )
+    return reading
 
 
 def _parse(text: str, path: Path) -> list[_Line]:
@@ -110,9 +121,9 @@ def _parse(text: str, path: Path) -> list[_Line]:
             ) from error
         return [row for row in rows if row.cells]
 
-    return lines(
-        max("\t;,|，", key=lambda s: sum(len(r.cells) > 1 for r in lines(s, _ROWS_TO_JUDGE_BY)))
-    )
+    divided = {s: sum(len(r.cells) > 1 for r in lines(s, _ROWS_TO_JUDGE_BY)) for s in "\t;,|，"}
+    is_aligned = not any(divided.values()) and re.match(r"\S+\.\w{3,4} +\S", text)
+    return lines(" " if is_aligned else max(divided, key=divided.__getitem__))
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -122,56 +133,139 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _find_pictures(resolver: PathResolver, lines: list[_Line], path: Path) -> tuple[int, int]:
-    """Return the column that names pictures, and the first row that does."""
-    sample = lines[:_ROWS_TO_JUDGE_BY]
-    hits = [
-        [
-            at
-            for at, line in enumerate(sample)
-            if (cell := line.cell(column)) and (is_picture_name(cell) or resolver.find(cell))
-        ]
-        for column in range(max((len(line.cells) for line in sample), default=0))
-    ]
-    if not any(hits):
-        raise NoLabelColumnError(
-            f"No column of {path} names pictures under {resolver.root}. "
-            "Give it a column of file names and a column of labels, "
-            "and keep it beside the pictures."
-        )
+def _sheet(resolver: PathResolver, file: str) -> list[_Line]:
+    """Return the rows of the one sheet of a workbook that names pictures."""
+    import openpyxl
 
-    def likelihood(column: int) -> tuple[bool, bool, int]:
-        cells = {sample[at].cell(column) for at in hits[column]}
-        headed = bool(cells) and any(
-            column in _columns(line.cells, _FILE_HEADING) for line in sample[: hits[column][0]]
-        )
-        return any(is_picture_name(c) and resolver.find(c) for c in cells), headed, len(cells)
-
-    column = max(range(len(hits)), key=likelihood)
-    # Rows between a recognised header and the first picture found name pictures that are missing.
-    headers = [at for at in range(hits[column][0]) if _columns(sample[at].cells, _LABEL_HEADING)]
-    has_suffixes = is_picture_name(sample[hits[column][0]].cell(column))
-    return column, headers[-1] + 1 if headers and not has_suffixes else hits[column][0]
-
-
-def _label_column(
-    header: list[str], body: list[_Line], taken: set[int | None], wanted: str | None, path: Path
-) -> int:
-    if wanted:
-        return _column_called(wanted, header, "data.label_column", path)
-    filled = {column for line in body for column, cell in enumerate(line.cells) if cell}
-    free = [c for c in sorted(filled - taken) if not header or c >= len(header) or header[c]]
-    headed = [c for c in _columns(header, _LABEL_HEADING) if c not in taken]
-    candidates = [c for c in headed if c in filled] if headed else free
-    if not candidates:
-        raise NoLabelColumnError(f"{path} has no labels. Put them in a column headed 'label'.")
-    if len(candidates) > 1:
+    path, data = resolver.root / file, io.BytesIO(resolver.read(file))
+    try:
+        book = openpyxl.load_workbook(data, data_only=True)
+    except Exception as error:  # a damaged workbook raises whatever its parsers do
+        raise InputError(f"{path} cannot be read ({error}). Save it as CSV UTF-8.") from error
+    sheets = {}
+    for sheet in book.worksheets:
+        rows = (_trimmed(["" if v is None else str(v) for v in row]) for row in sheet.values)
+        lines = [_Line(number, cells) for number, cells in enumerate(rows, 1) if cells]
+        with suppress(NoLabelsError):
+            _find_pictures(resolver, file, lines)
+            sheets[sheet.title] = lines
+    if len(sheets) > 1:
         raise InputError(
-            f"In {path} the labels could be in "
-            f"{some((_heading(header, c) for c in candidates), 6)}. "
+            f"In {path}, the sheets {some(sheets)} all name pictures. "
+            "Save each that you want as a CSV, such as train.csv and test.csv."
+        )
+    return next(iter(sheets.values()), [])
+
+
+def _find_pictures(resolver: PathResolver, file: str, lines: list[_Line]) -> tuple[_Table, int]:
+    """Find the column that names pictures, and with it the header and the rows."""
+    path, sample = resolver.root / file, lines[:_ROWS_TO_JUDGE_BY]
+    found = {}
+    for column in range(max((len(line.cells) for line in sample), default=0)):
+        cells = [line.cell(column) for line in sample]
+        present = {cell for cell in set(cells) if cell and resolver.find(cell, file)}
+        hits = [at for at, cell in enumerate(cells) if cell in present or is_picture_name(cell)]
+        if not hits:
+            continue
+        above = [(at, line.cells) for at, line in enumerate(sample[: hits[0]]) if line.cells[1:]]
+        named = [row for row in above if _columns(row[1], _LABEL)]
+        at, header = (named or [r for r in above if cells[r[0]]] or above or [(-1, [])])[-1]
+        is_number = all(cells[hit].isdecimal() for hit in hits)
+        # Row numbers, counts and grades match pictures that are named by number, by chance.
+        if is_number and header and column not in _columns(header, _NUMBER):
+            continue
+        has_suffix = is_picture_name(cells[hits[0]])
+        # Rows between a recognised header and the first picture found name missing pictures.
+        start = at + 1 if named and not has_suffix else hits[0]
+        rank = (
+            has_suffix and bool(present),
+            column in _columns(header, _FILE),
+            not is_number,
+            len(present) > len(sample) / 2 if is_number else len(present),
+        )
+        found[column] = rank, header, start
+    if not found:
+        raise NoLabelsError(
+            f"No column of {path} names pictures under {resolver.root}. Give it a column of "
+            "file names headed 'file' and a column of labels, and keep it beside the pictures."
+        )
+    column = max(found, key=lambda each: found[each][0])
+    rank, header, start = found[column]
+    if not rank[2] and len(rivals := [c for c in found if found[c][0] == rank]) > 1:
+        raise InputError(
+            f"In {path} the pictures could be named by "
+            f"{some(_heading(header, c) for c in rivals)}. Head the right column 'file'."
+        )
+    body = [
+        line
+        for line in lines[start:]
+        if line.cells != header
+        if not _is_remark(line) or resolver.find(line.cell(column), file)
+    ]
+    if long := [line.number for line in body if header and len(line.cells) > len(header)]:
+        raise InputError(
+            f"{path}, line {long[0]} has more cells than the header. Put quotes round its text."
+        )
+    return _Table(path, header, body), column
+
+
+def _sides(table: _Table, part: Split | None) -> tuple[int | None, list[Split | None]]:
+    """Return the column that gives the split, known by its heading or cells, and each side."""
+    for column in _columns(table.header, _SPLIT_FLAG):
+        flags = [_TRUTH.get(cell.lower()) for cell in table.column(column)]
+        word = _plain(table.header[column])[2:5]
+        sides = {"tra": (Split.TEST, Split.TRAIN), "tes": (Split.TRAIN, Split.TEST)}
+        if None not in flags:
+            pair = sides.get(word, (Split.TRAIN, Split.VALIDATION))
+            return column, [pair[bool(flag)] for flag in flags]
+    headed = _columns(table.header, _SPLIT)
+    width = max((len(line.cells) for line in table.body), default=0)
+    for column in (*headed, *sorted(set(range(width)) - set(_columns(table.header, _LABEL)))):
+        cells = {line.cell(column) for line in table.body}
+        named = splits_named(cells) if len(cells) < 20 else {}
+        if column in headed or len(set(named.values())) > 1:
+            for line in table.body:
+                if line.cell(column) not in named and line.cells[1:]:
+                    raise InputError(
+                        f"{table.path}, line {line.number}: '{line.cell(column)}' in "
+                        f"{_heading(table.header, column)} should be train, val or test."
+                    )
+            return column, [named.get(line.cell(column)) for line in table.body]
+    return None, [part] * len(table.body)
+
+
+def _labels(
+    table: _Table, taken: set[int | None], options: DataConfig, known: Collection[str]
+) -> tuple[str, list[list[str]]]:
+    """Return where the labels were found, and all of each row's: none, one or several."""
+    header = table.header
+    filled = {column for line in table.body for column, cell in enumerate(line.cells) if cell}
+    ruled_out = {*taken, *_columns(header, _NO_LABELS), *_columns(header, _SPLIT_LIKE)}
+    free = [c for c in sorted(filled - ruled_out) if not header or header[c]]
+    columns = [c for c in _columns(header, _LABEL) if c not in taken] or free
+    flags = {c: [_TRUTH.get(v.lower()) for v in table.column(c)] for c in sorted(filled - taken)}
+    flags = {c: ticks for c, ticks in flags.items() if None not in ticks and header and header[c]}
+    if options.label_column:
+        columns = [_column_called(options.label_column, header, "data.label_column", table.path)]
+    elif options.class_level:  # the folders give the classes
+        columns = []
+    elif len(free) > 1 and columns == free and flags.keys() >= set(free):
+        classes = [c for c in flags if not UNLABELLED.fullmatch(header[c])]
+        rows = range(len(table.body))
+        return "its 0/1 columns", [[header[c] for c in classes if flags[c][at]] for at in rows]
+    columns = [column for column in columns if column in filled]
+    if len(columns) > 1:
+        raise InputError(
+            f"In {table.path} the labels could be in "
+            f"{some((_heading(header, c) for c in columns), 6)}. "
             "Name the column with -o data.label_column=NAME, or head it 'label'."
         )
-    return candidates[0]
+    if not columns:
+        return "", [[] for _ in table.body]
+    cells, heading = table.column(columns[0]), _heading(header, columns[0])
+    labels = labels_in(set(cells), known)
+    are_tags = _plain(heading) == "tags"  # these are parted by spaces
+    return heading, [cell.split() if are_tags and " " in cell else labels[cell] for cell in cells]
 
 
 def _plain(heading: str) -> str:
@@ -192,20 +286,5 @@ def _heading(header: list[str], column: int) -> str:
     return f"'{header[column]}'" if column < len(header) else f"column {column + 1}"
 
 
-def _is_remark(line: _Line, written: str, label: str) -> bool:
-    is_total = _plain(line.cells[0]) in ("total", "sum", "合计", "总计")
-    return is_total or line.cells[0].startswith("#") or not (label or is_picture_name(written))
-
-
-def _refuse_two_spellings(root: Path, labels: set[str]) -> None:
-    check_class_count(str(root), len(labels))
-    seen: dict[str, str] = {}
-    for label in sorted(labels):
-        first = seen.setdefault(
-            " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()), label
-        )
-        if first != label and len(label) > 1:  # single letters really are classes in both cases
-            raise InputError(
-                f"The table in {root} has both '{first}' and '{label}' as labels. "
-                "Spell them alike, or name them apart if they are two classes."
-            )
+def _is_remark(line: _Line) -> bool:
+    return line.cells[0][:1] == "#" or line.cells[0].lower().strip(" :") in _TOTALS

@@ -11,12 +11,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 
 from paddlecls import limits
-from paddlecls.console import notice
-from paddlecls.data.decoding import Picture, check_file_size
+from paddlecls.console import warn
+from paddlecls.data.decoding import Picture, check_file_size, is_picture_name
 from paddlecls.errors import InputError, PictureError
 from paddlecls.files import cache_folder
 
@@ -24,6 +24,7 @@ _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _JUNK = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 _ZIP_UTF8_FLAG = 0x800
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 # Every run's folder holds this file, which keeps its plots from being taken for photos.
 RUN_MARK = ".paddlecls-run"
 
@@ -40,8 +41,16 @@ class Tree:
 
     def picture(self, file: str) -> Picture:
         """Return one of the files. In an archive, its name is a path through the archive."""
-        name = os.path.join(self.root, file.replace("/", os.sep))
-        return Picture(name, self.members[file] if self.members else None)
+        return Picture(self.name(file), self.members[file] if self.members else None)
+
+    def name(self, file: str) -> str:
+        """Return a file's whole path."""
+        return str(self.root).rstrip(os.sep) + os.sep + file.replace("/", os.sep)
+
+    @cached_property
+    def picture_files(self) -> list[str]:
+        """The files that are named like pictures."""
+        return list(filter(is_picture_name, self.files))
 
     def read(self, file: str) -> bytes:
         """Return one file's bytes."""
@@ -110,6 +119,12 @@ def _zip_members(path: Path, encoding: str | None) -> Members:
     for info in archive.filelist:
         if info.flag_bits & 1:
             raise InputError(f"{path} has a password. Unpack it and give the folder.")
+        if info.compress_type not in _ZIP_METHODS:
+            method = "Deflate64" if info.compress_type == 9 else f"method {info.compress_type}"
+            raise InputError(
+                f"{path} is compressed with {method}, which Python "
+                "cannot read. Unpack it (in Windows, 'Extract All') and give the folder."
+            )
         name = info.filename
         if not info.flag_bits & _ZIP_UTF8_FLAG and name == info.orig_filename.replace(os.sep, "/"):
             name = _decode_name(path, info.orig_filename.encode("cp437"), encoding)
@@ -172,7 +187,7 @@ def _inside(archive: Path, name: str) -> str:
     """Return a member's clean path, or nothing if it is junk or points outside the archive."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     if ".." in parts or PureWindowsPath(name).root:
-        notice(f"Skipped {name} in {archive}: it points outside the archive.")
+        warn(f"Skipped {name} in {archive}: it points outside the archive.")
         return ""
     return "" if any(map(_is_junk, parts)) else "/".join(parts)
 

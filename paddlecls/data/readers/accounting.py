@@ -1,0 +1,183 @@
+"""One reading of a whole source, which accounts for every file in it.
+
+The folder layout and each list and table are read apart, and then combined. Whatever is left over
+is named, and stops the reading if it could change the labels or the split.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from paddlecls.config import DataConfig
+from paddlecls.console import count
+from paddlecls.data.decoding import is_picture_name
+from paddlecls.data.imageset import Split, splits_named
+from paddlecls.data.readers.combining import USE_FOLDERS, combine
+from paddlecls.data.readers.folders import read_folders
+from paddlecls.data.readers.lists import holds_class_names, name_classes, read_list
+from paddlecls.data.readers.paths import PathResolver
+from paddlecls.data.readers.reading import NoLabelsError, NotTextError, Reading
+from paddlecls.data.readers.tables import read_table
+from paddlecls.data.readers.trees import Tree
+from paddlecls.errors import InputError, some
+
+LISTS = (".txt", ".list", ".lst")
+TABLES = (".csv", ".tsv", ".xlsx")
+_UNREAD_DATA = (".json", ".jsonl", ".xml", ".mat", ".xls", ".ods", ".parquet", ".pkl", ".npy")
+_PAPERWORK = re.compile(r"(.*/)?(readme|licen[cs]e|copying|citation|~\$).*|.*\.(md|py|ipynb)", re.I)
+_PLACEHOLDERS = re.compile(r"submi(ssion|t)|提交", re.I)
+_SPLIT_FILE = re.compile(r"split|setid|hold.?out|fold(s|\d|$)", re.I)
+
+
+def read_file(path: Path, options: DataConfig, known: Collection[str]) -> Reading:
+    """Read a list or table. One named for training brings those of the other sides with it."""
+    resolver = PathResolver(path.parent, options.encoding)
+    sides = _sides([f for f in resolver.files if f.lower().endswith(path.suffix.lower())])
+    side = sides.get(path.name)
+    fellows = [f for f in sides if sides[f] != side] if side == Split.TRAIN and not known else []
+    files = {file: sides.get(file) for file in (path.name, *fellows)}
+    listed, unread = _read_files(resolver, files, _without_level(options), known, path.name)
+    for file, error in unread.items():
+        if files[file] != Split.TEST or file == path.name:
+            raise error
+    if not any(each.labels for each in listed if path.name in each.files):
+        raise InputError(f"{path} has no labels. Put one after each path, headed 'label'.")
+    reading = combine(resolver, listed, None, options)
+    reading.warnings += [f"Left out {file}: it names none of the pictures." for file in unread]
+    if side and {row.part for row in reading.rows} == {side}:  # one side alone is the whole source
+        reading.rows = [row._replace(part=Split.TRAIN) for row in reading.rows]
+    elif not known and path.suffix.lower() in TABLES:
+        names = {row.picture.name for row in reading.rows}
+        folders = sorted(filter(os.path.isdir, set(map(os.path.dirname, names))))
+        near = (each.path for at in folders for each in os.scandir(at) if each.name[0] != ".")
+        rest = sorted(name for name in near if name not in names and is_picture_name(name))
+        reading.warnings += _left_out(rest, f"not in {path.name}")
+    return reading
+
+
+def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Reading:
+    """Read a folder or archive by its layout and all the lists and tables in it."""
+    inner = tree.unwrapped()
+    resolver = PathResolver(inner.root, options.encoding, inner)
+    others = sorted(set(inner.files).difference(inner.picture_files))
+    others = [file for file in others if not _PAPERWORK.fullmatch(file)]
+    stems = {_stem(file) for file in inner.picture_files} if others else set()
+    data = [f for f in others if f.lower().endswith(LISTS + TABLES + _UNREAD_DATA)]
+    sides = _sides([file for file in data if not _PLACEHOLDERS.search(_stem(file))])
+    # A file named after a picture holds its boxes or caption; a submission holds placeholders.
+    data = [
+        f for f in data if f in sides or not (_stem(f) in stems or _PLACEHOLDERS.search(_stem(f)))
+    ]
+    try:
+        layout, failure = read_folders(tree, options, known), None
+    except InputError as error:
+        layout, failure, options = None, error, _without_level(options)
+    files = {file: sides.get(file) for file in data if file.lower().endswith(LISTS + TABLES)}
+    try:
+        listed, unread = _read_files(resolver, files, options, known)
+    except InputError as error:
+        if layout and not options.class_level and not sides:
+            raise InputError(f"{error} Or {USE_FOLDERS}.") from error
+        raise
+    if failure and not any(each.labels for each in listed):
+        causes = [e for f, e in unread.items() if f in sides or f.lower().endswith(TABLES)]
+        if causes and isinstance(failure, NoLabelsError):
+            raise NoLabelsError(f"{causes[0]} {failure}")
+        hint = f" Found no labels that can be read in {some(others)}." if others else ""
+        raise type(failure)(f"{failure}{hint}")
+    reading = combine(resolver, listed, layout, options)
+
+    parts = {row.part for row in reading.rows}
+    for file in (each for each in data if each not in reading.files and not options.class_level):
+        if listed and file in unread and file in sides:
+            if sides[file] not in {*parts, Split.TEST}:
+                raise unread[file]
+            continue
+        may_split = len(parts) < 2 and (file in sides or _SPLIT_FILE.search(_stem(file)))
+        may_label = not listed and (file in unread or file not in files)
+        if not known and (may_split or (may_label and _seems_labels(resolver, file, stems))):
+            raise InputError(
+                f"{resolver.root / file} may give labels or a split, but its form is not known. "
+                "Make it a CSV of file, label and split; or move it away, or "
+                + ("give the list or table to use as the source." if listed else f"{USE_FOLDERS}.")
+            )
+    if unused := [file for file in others if file not in reading.files]:
+        reading.warnings.append(f"Not used: {some(unused, 5)}.")
+    otherwise = "in no list or table" if listed else "in no class folder"
+    reading.warnings += _passed_over(tree, reading, layout.left_out if layout else {}, otherwise)
+    return reading
+
+
+def _without_level(options: DataConfig) -> DataConfig:
+    """data.class_level prefers the folders to a table, which needs folders that give classes."""
+    return options.model_copy(update={"class_level": None})
+
+
+def _passed_over(tree: Tree, reading: Reading, why: dict[str, str], otherwise: str) -> list[str]:
+    """Count by reason the pictures that the reading lacks, whatever dropped them."""
+    taken, files = {row.picture.name for row in reading.rows}, defaultdict(list)
+    for file in tree.picture_files:
+        if tree.name(file) not in taken:
+            files[why.get(file, otherwise)].append(file)
+    return [text for reason in files for text in _left_out(files[reason], reason)]
+
+
+def _left_out(files: list[str], reason: str) -> list[str]:
+    return [f"Left out {count(len(files), 'picture')} {reason}: {some(files)}."] if files else []
+
+
+def _stem(file: str) -> str:
+    return file.rpartition("/")[2].rpartition(".")[0]
+
+
+def _sides(files: list[str]) -> dict[str, Split]:
+    named = splits_named(set(map(_stem, files)))
+    return {file: named[_stem(file)] for file in files if _stem(file) in named}
+
+
+def _seems_labels(resolver: PathResolver, file: str, stems: set[str]) -> bool:
+    """Tell whether a file that was not understood seems to hold the pictures' labels."""
+    if not file.lower().endswith((*LISTS, *TABLES, ".json", ".jsonl", ".xml")):
+        return bool(re.search(r"label|anno|meta|truth", _stem(file), re.I))
+    text = resolver.read(file)[:100_000].decode(errors="ignore").replace("\0", "")
+    words = {*re.split(r"[\"'<>,;/\\\t\r\n]", text), *re.split(r"[\s,;/\\]", text)}
+    named = {_stem(w) if is_picture_name(w) else w for w in words if not w.isdecimal()}
+    return len(named & stems) > 1
+
+
+def _is_no_list(resolver: PathResolver, file: str, part: Split | None) -> bool:
+    """Tell whether a text file holds class names or sides, which would pass for labels."""
+    is_split = part is None and bool(_SPLIT_FILE.search(_stem(file)))
+    return is_split or holds_class_names(resolver, file)
+
+
+def _read_files(
+    resolver: PathResolver,
+    files: dict[str, Split | None],
+    options: DataConfig,
+    known: Collection[str],
+    given: str = "",
+) -> tuple[list[Reading], dict[str, InputError]]:
+    """Return what the files say of labels, sides or groups, and why some name no pictures."""
+    lists, tables, unread = [], [], {}
+    for file, part in files.items():
+        try:
+            if file.lower().endswith(TABLES):
+                tables.append(read_table(resolver, file, part, options, known))
+            elif file == given or not _is_no_list(resolver, file, part):
+                lists.append(read_list(resolver, file, part, known))
+            else:
+                raise NoLabelsError(f"{resolver.root / file} gives no picture a label.")
+        except InputError as error:
+            is_prose = part is None and isinstance(error, NotTextError) and file.endswith(LISTS)
+            is_overruled = (
+                part is None and options.class_level and not isinstance(options.group, str)
+            )
+            if not (isinstance(error, NoLabelsError) or is_prose or is_overruled):
+                raise
+            unread[file] = error
+    name_classes(resolver, lists)
+    telling = [r for r in lists + tables if r.has_sides or any(w.label or w.group for w in r.rows)]
+    return telling, unread
