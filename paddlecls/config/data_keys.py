@@ -37,10 +37,10 @@ class DataConfig(Section):
         ("copies", "bursts"), "What else stays on one side. The tutorials' recipes say `[]`."
     )
     class_level: Count | None = key(
-        None, "The folder level that names the class, where it is not the first."
+        None, "The folder level that names the class. Set, the folders overrule a table's labels."
     )
     label_column: str | None = key(
-        None, "The CSV column that holds the labels, where that is not clear."
+        None, "The column of a table that holds the labels, where that is not clear."
     )
     encoding: str | None = key(
         None, "The encoding of lists, tables and an archive's names, if not UTF-8."

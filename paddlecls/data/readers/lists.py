@@ -17,7 +17,9 @@ from paddlecls.files import write_json, write_text
 _LABEL_FILE = re.compile(
     r"(.*[_-])?(labels?|class(es)?|synsets)([_-]?(list|names|map))?\.txt", re.I
 )
-_LINE = re.compile(r"(.+\.\w{3,4}[\"']?)[\s,;]+(\S.*)|(.+?)[\s,;]+([^\s,;]+)")
+_LINE = re.compile(
+    r"(.+\.\w{3,4}[\"']?)[\s,;]+(\S.*)|([^\t]+(?=\t)|.+?(?=[\s,;]+[^\s,;]+$))[\s,;]+(.+)"
+)
 _NUMBERED = re.compile(r"\d+([\s,;]+[\d.]+)*")
 _BOXED = re.compile(r"([^\W\d].*?)([\s,;]+[\d.]+){4}")  # a name, then the corners of a box
 

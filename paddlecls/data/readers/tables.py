@@ -222,7 +222,8 @@ def _sides(table: _Table, part: Split | None) -> tuple[int | None, list[Split | 
     width = max((len(line.cells) for line in table.body), default=0)
     for column in (*headed, *sorted(set(range(width)) - set(_columns(table.header, _LABEL)))):
         cells = {line.cell(column) for line in table.body}
-        named = splits_named(cells) if len(cells) < 20 else {}
+        are_words = len(cells) < 20 and not any("/" in c or is_picture_name(c) for c in cells)
+        named = splits_named(cells) if are_words or column in headed else {}
         if column in headed or len(set(named.values())) > 1:
             for line in table.body:
                 if line.cell(column) not in named and line.cells[1:]:
