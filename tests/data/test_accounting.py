@@ -195,6 +195,8 @@ def test_awkward_sources_are_read(case, capsys):
         (SITES, {"t.csv": "file,animal,age\na,x,1\nb,y,2"}, "label_column.*class_level"),
         (SITES, {"t.json": '{"a.jpg": "x", "b.jpg": "y"}'}, r"t\.json may give labels"),
         (SITES, {"t.txt": "x a.jpg\ny b.jpg"}, r"t\.txt may give labels"),
+        (SITES, {"labels.csv": "a.jpg 1.0  mono\nb.jpg 0.0  poly"}, "column 2, column 3"),
+        ("n/1.jpg n/2.jpg s/3.jpg", {"labels.txt": "1 x\n2 y\n3 x"}, "different classes"),
         (TWO, {"train_test_split.txt": "1 0\n2 1"}, "may give labels or a split"),
         (TWO, {"t.csv": "file,label\n1.jpg,dog\n2.jpg,cat"}, "different classes"),
         ("batch_1/1.jpg batch_2/2.jpg", {}, "does not look like a class"),
@@ -231,6 +233,13 @@ def test_the_options_that_messages_name_settle_them():
     root = build(SITES, {"t.csv": "file,animal,age\na,x,1\nb,y,2"})
     assert summary(read(root, class_level=1)) == "a:north b:north c:south"
     assert summary(read(root, label_column="animal")) == "a:x b:y"
+
+
+def test_a_models_classes_settle_between_folders_and_a_table():
+    root = build(SITES, {"t.csv": "file,animal,age\na,x,1\nb,y,2", "t.json": '["a.jpg", "b.jpg"]'})
+    assert summary(read(root, ["north", "south"])) == "a:north b:north c:south"
+    build("", {"t.csv": "file,label\na,x\nb,y\nc,x"})
+    assert summary(read(root, ["x", "y"])) == "a:x b:y c:x"
 
 
 def test_a_table_gives_groups_to_class_folders():

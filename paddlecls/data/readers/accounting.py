@@ -8,13 +8,14 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cache, partial
 from pathlib import Path
 
 from paddlecls.config import DataConfig
 from paddlecls.console import count
 from paddlecls.data.decoding import is_picture_name
 from paddlecls.data.imageset import Split, splits_named
-from paddlecls.data.readers.combining import USE_FOLDERS, combine
+from paddlecls.data.readers.combining import USE_FOLDERS, combine, has_training_list
 from paddlecls.data.readers.folders import read_folders
 from paddlecls.data.readers.lists import holds_class_names, name_classes, read_list
 from paddlecls.data.readers.paths import PathResolver
@@ -40,7 +41,7 @@ def read_file(path: Path, options: DataConfig, known: Collection[str]) -> Readin
     files = {file: sides.get(file) for file in (path.name, *fellows)}
     listed, unread = _read_files(resolver, files, _without_level(options), known, path.name)
     for file, error in unread.items():
-        if files[file] != Split.TEST or file == path.name:
+        if files[file] != Split.TEST or file == path.name or not isinstance(error, NoLabelsError):
             raise error
     if not any(each.labels for each in listed if path.name in each.files):
         raise InputError(f"{path} has no labels. Put one after each path, headed 'label'.")
@@ -70,39 +71,45 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
     data = [
         f for f in data if f in sides or not (_stem(f) in stems or _PLACEHOLDERS.search(_stem(f)))
     ]
-    try:
-        layout, failure = read_folders(tree, options, known), None
-    except InputError as error:
-        layout, failure, options = None, error, _without_level(options)
     files = {file: sides.get(file) for file in data if file.lower().endswith(LISTS + TABLES)}
-    try:
-        listed, unread = _read_files(resolver, files, options, known)
-    except InputError as error:
-        if layout and not options.class_level and not sides:
-            raise InputError(f"{error} Or {USE_FOLDERS}.") from error
-        raise
-    if failure and not any(each.labels for each in listed):
+    by_folders = cache(partial(_try_folders, tree, options, known))
+    if options.class_level and not by_folders()[0]:
+        options = _without_level(options)
+    listed, unread = _read_files(resolver, files, options, known)
+    for file, error in unread.items():
+        # It names pictures but is unclear, which matters unless the labels are certain without it.
+        if isinstance(error, NoLabelsError) or (file not in sides and has_training_list(listed)):
+            continue
+        layout = by_folders()[0]
+        if (
+            file in sides
+            or not layout
+            or (isinstance(options.group, str)
+            and not options.group_is_pattern)
+        ):
+            raise error
+        if not (options.class_level or layout.labels <= set(known)):
+            raise InputError(f"{error} Or {USE_FOLDERS}.")
+    labelled = {row.picture.name for each in listed for row in each.rows if row.label}
+    # Training lists that label every picture leave nothing for the folders to say.
+    is_settled = has_training_list(listed) and not (options.class_level or options.group)
+    is_settled = is_settled and labelled.issuperset(map(tree.name, tree.picture_files))
+    layout, failure = (None, None) if is_settled and labelled else by_folders()
+    if failure and not labelled:
         causes = [e for f, e in unread.items() if f in sides or f.lower().endswith(TABLES)]
         if causes and isinstance(failure, NoLabelsError):
             raise NoLabelsError(f"{causes[0]} {failure}")
         hint = f" Found no labels that can be read in {some(others)}." if others else ""
         raise type(failure)(f"{failure}{hint}")
+    if known and labelled and layout and layout.labels.isdisjoint(known):
+        layout = None
     reading = combine(resolver, listed, layout, options)
 
-    parts = {row.part for row in reading.rows}
-    for file in (each for each in data if each not in reading.files and not options.class_level):
-        if listed and file in unread and file in sides:
-            if sides[file] not in {*parts, Split.TEST}:
-                raise unread[file]
-            continue
-        may_split = len(parts) < 2 and (file in sides or _SPLIT_FILE.search(_stem(file)))
-        may_label = not listed and (file in unread or file not in files)
-        if not known and (may_split or (may_label and _seems_labels(resolver, file, stems))):
-            raise InputError(
-                f"{resolver.root / file} may give labels or a split, but its form is not known. "
-                "Make it a CSV of file, label and split; or move it away, or "
-                + ("give the list or table to use as the source." if listed else f"{USE_FOLDERS}.")
-            )
+    rest = {file: sides.get(file) for file in data if file not in reading.files}
+    if not (options.class_level or known) and (
+        doubt := _doubt(resolver, rest, unread, reading, stems)
+    ):
+        raise doubt
     if unused := [file for file in others if file not in reading.files]:
         reading.warnings.append(f"Not used: {some(unused, 5)}.")
     otherwise = "in no list or table" if listed else "in no class folder"
@@ -110,9 +117,43 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
     return reading
 
 
+def _try_folders(
+    tree: Tree, options: DataConfig, known: Collection[str]
+) -> tuple[Reading | None, InputError | None]:
+    try:
+        return read_folders(tree, options, known), None
+    except InputError as error:
+        return None, error
+
+
 def _without_level(options: DataConfig) -> DataConfig:
     """data.class_level prefers the folders to a table, which needs folders that give classes."""
     return options.model_copy(update={"class_level": None})
+
+
+def _doubt(
+    resolver: PathResolver,
+    unused: dict[str, Split | None],
+    unread: dict[str, InputError],
+    reading: Reading,
+    stems: set[str],
+) -> InputError | None:
+    """Return why to stop, if a file that was not used could change the labels or the split."""
+    parts = {row.part for row in reading.rows} if unused else set()
+    for file, side in unused.items():
+        if reading.files and file in unread and side is not None:
+            if side not in {*parts, Split.TEST}:  # competitions list test pictures they withhold
+                return unread[file]
+            continue
+        may_split = len(parts) < 2 and (side is not None or _SPLIT_FILE.search(_stem(file)))
+        may_label = not reading.files and (file in unread or file.lower().endswith(_UNREAD_DATA))
+        if may_split or (may_label and _seems_labels(resolver, file, stems)):
+            way_out = "give the list or table as the source" if reading.files else USE_FOLDERS
+            return InputError(
+                f"{resolver.root / file} may give labels or a split, but its form is not known. "
+                f"Make it a CSV of file, label and split; or move it away, or {way_out}."
+            )
+    return None
 
 
 def _passed_over(tree: Tree, reading: Reading, why: dict[str, str], otherwise: str) -> list[str]:
@@ -160,7 +201,7 @@ def _read_files(
     known: Collection[str],
     given: str = "",
 ) -> tuple[list[Reading], dict[str, InputError]]:
-    """Return what the files say of labels, sides or groups, and why some name no pictures."""
+    """Return what the files say of labels, sides or groups, and why others cannot be read."""
     lists, tables, unread = [], [], {}
     for file, part in files.items():
         try:
@@ -172,12 +213,7 @@ def _read_files(
                 raise NoLabelsError(f"{resolver.root / file} gives no picture a label.")
         except InputError as error:
             is_prose = part is None and isinstance(error, NotTextError) and file.endswith(LISTS)
-            is_overruled = (
-                part is None and options.class_level and not isinstance(options.group, str)
-            )
-            if not (isinstance(error, NoLabelsError) or is_prose or is_overruled):
-                raise
-            unread[file] = error
+            unread[file] = NoLabelsError(str(error)) if is_prose else error
     name_classes(resolver, lists)
     telling = [r for r in lists + tables if r.has_sides or any(w.label or w.group for w in r.rows)]
     return telling, unread

@@ -23,13 +23,11 @@ def combine(
     listed = sorted(listed, key=lambda each: each.rows[0].part if each.rows else 0)
     stated = _stated(listed)
     layout = layout and _weigh(resolver, layout, listed, stated, options)
-    facts = {row.picture.name: row for row in layout.rows} if layout else {}
-    for name, row in stated.items():
-        old = facts.get(name)
-        facts[name] = (
-            Row(row.picture, old.label or row.label, old.part, row.group or old.group)
-            if old
-            else row
+    facts = dict(stated)
+    for row in layout.rows if layout else ():
+        said = stated.get(row.picture.name, row)
+        facts[row.picture.name] = Row(
+            row.picture, row.label or said.label, row.part, said.group or row.group
         )
 
     sided = [each for each in listed if each.has_sides]
@@ -41,17 +39,17 @@ def combine(
             f"In {resolver.root}, {some((each.form for each in sided), 6)} "
             "split the pictures in different ways. Keep one file for each side."
         )
-    rows = [Row(facts[n].picture, facts[n].label, part, facts[n].group) for n, part in placed]
+    rows = [r if (r := facts[n]).part == part else r._replace(part=part) for n, part in placed]
     rest = [row for name, row in facts.items() if name not in names]
     rest = _placed_by_folder(resolver, rest, rows) if rest and not layout else rest
     rows += [row for row in rest if row.part not in parts]  # a side's list is the whole side
 
     warnings = [text for each in listed for text in each.warnings]
-    for each in listed:
+    for each in listed if sum(len(each.rows) for each in listed) > len(stated) else ():
         if repeats := len(each.rows) - len({(row.picture.name, row.part) for row in each.rows}):
             warnings.append(f"Left out {count(repeats, 'repeated line')} of {each.form}.")
-    labelled = {name for name, row in stated.items() if row.label}
-    uses_layout = any(row.label and row.picture.name not in labelled for row in rows)
+    labelled = {name for name, row in stated.items() if row.label} if layout else set()
+    uses_layout = layout and any(row.label and row.picture.name not in labelled for row in rows)
     return Reading(
         ", ".join([layout.form, *_forms(listed)] if layout and uses_layout else _forms(listed)),
         rows,
@@ -59,6 +57,12 @@ def combine(
         files={file for each in listed for file in each.files},
         warnings=warnings,
     )
+
+
+def has_training_list(listed: list[Reading]) -> bool:
+    """Tell whether a file names training pictures and labels them, and so is there to be used."""
+    sided = (row for each in listed if each.has_sides for row in each.rows)
+    return any(row.label and row.part == Split.TRAIN for row in sided)
 
 
 def _stated(listed: list[Reading]) -> dict[str, Row]:
@@ -99,10 +103,7 @@ def _weigh(
     # The files may only number the folders, one to one.
     is_numbering = len(pairs) == len(set(renamed.values())) and set(renamed) == layout.labels
     is_numbering = is_numbering and len(pairs) == len(renamed) and all(map(str.isdecimal, labels))
-    # A training list, or a column that the user named, is there to give the labels.
-    leads = options.label_column or any(
-        row.part == Split.TRAIN for each in labelled if each.has_sides for row in each.rows
-    )
+    leads = options.label_column or has_training_list(labelled)
     if leads and (is_same or is_numbering) and len(pairs) == len(renamed):
         rows = [Row(p, c and renamed.get(c, c), part, group) for p, c, part, group in layout.rows]
         return replace(layout, rows=rows)

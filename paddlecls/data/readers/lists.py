@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -38,8 +39,9 @@ def read_list(
     """Read the lines `path label`, or bare paths, leaving the labels as they are written."""
     path, lines = resolver.root / file, _lines(resolver, file)
     sample = list(lines.values())[:50]
-    bare = sum(bool(resolver.find(_unquoted(line), file)) for line in sample)
-    if not bare and not any(resolver.find(_split_line(line)[0], file) for line in sample):
+    unsplit = [line for line in sample if not _names_a_picture(resolver, line, file)]
+    bare = sum(bool(resolver.find(_unquoted(line), file)) for line in unsplit)
+    if not bare and unsplit == sample:
         raise NoLabelsError(
             f"{path}, line {min(lines, default=1)}: '{''.join(sample[:1])[:80]}' should be the "
             f"path of a picture under {resolver.root} and then its label."
@@ -48,8 +50,9 @@ def read_list(
         entries = [Entry(number, _unquoted(line), [], part) for number, line in lines.items()]
         return resolver.reading(file, entries, known)
     pairs = {number: _split_line(line) for number, line in lines.items()}
-    labels = labels_in({cell for _, cell in pairs.values()}, known)
-    numbered = sum(bool(_NUMBERED.fullmatch(cell)) for _, cell in pairs.values()) > len(pairs) / 2
+    cells = Counter(cell for _, cell in pairs.values())
+    labels = labels_in(cells, known)
+    numbered = sum(n for cell, n in cells.items() if _NUMBERED.fullmatch(cell)) > len(pairs) / 2
     names_file, names = _class_names(resolver, file)
     named = {*names, *names.values()}
     entries = []
@@ -106,13 +109,11 @@ def holds_class_names(resolver: PathResolver, file: str) -> bool:
     if not _LABEL_FILE.fullmatch(file.rpartition("/")[2]):
         return False
     lines = list(_lines(resolver, file).values())
-    written, label = _split_line(lines[0] if lines else "")
+    if not lines or is_picture_name(written := _split_line(lines[0])[0]):
+        return False
     # '0 cat' could be either; only in a list do the labels recur.
     is_numbering = written.isdecimal() and len(lines) == len({s.split(None, 1)[-1] for s in lines})
-    is_list = is_picture_name(written) or (
-        label and not is_numbering and resolver.find(written, file)
-    )
-    return bool(lines) and not is_list
+    return is_numbering or not _names_a_picture(resolver, lines[0], file)
 
 
 def listed_classes(resolver: PathResolver, images: ImageSet) -> list[str]:
@@ -162,6 +163,11 @@ def _split_line(line: str) -> tuple[str, str]:
     return _unquoted(path), whole_number(
         _unquoted(boxed[1] if (boxed := _BOXED.fullmatch(label)) else label)
     )
+
+
+def _names_a_picture(resolver: PathResolver, line: str, file: str) -> bool:
+    written, label = _split_line(line)
+    return bool(label and resolver.find(written, file))
 
 
 def _unquoted(text: str) -> str:

@@ -83,12 +83,12 @@ class PathResolver:
             path = os.path.normpath(os.path.join(self.root, folder, written))
             if os.path.isfile(path):
                 return [Picture(path)] if is_picture_name(path) or "/" in written else []
-            if member := self._in_archive(Path(path)):
+            if member := self._in_archive(path):
                 return [member]
         # Lists travel between machines, so a path may differ at its start, or in letter case.
         wanted = _key(unquote(address[1]) if (address := _ADDRESS.match(written)) else written)
         candidates = self._by_name.get(wanted.rpartition("/")[2], [])
-        beside = _key(posixpath.normpath(folder + wanted))
+        beside = _key(posixpath.normpath(folder + wanted)) if folder else wanted
         exact = [path for key, path in candidates if key == beside]
         ending = [path for key, path in candidates if key.endswith(wanted)]
         moved = [path for key, path in candidates if wanted.endswith(key)]
@@ -163,10 +163,11 @@ class PathResolver:
                 index[key.rpartition("/")[2]].append((key, file))
         return index
 
-    def _in_archive(self, path: Path) -> Picture | None:
+    def _in_archive(self, name: str) -> Picture | None:
         """Follow a path through an archive, as a run's own lists hold them."""
-        if not re.search(r"\.(zip|tar|t?gz|bz2|xz)[/\\]", str(path), re.IGNORECASE):
+        if not re.search(r"\.(zip|tar|t?gz|bz2|xz)[/\\]", name, re.IGNORECASE):
             return None
+        path = Path(name)
         for archive in path.parents:
             if archive not in self._archives and is_archive(archive):
                 self._archives[archive] = open_tree(archive, self.encoding)

@@ -14,6 +14,7 @@ UNLABELLED = re.compile(
     r"|\?+|NA|<NA>|NaN|nan|(?i:#?n/a|null|_?(no[ _-]?label|unlabell?ed|untagged)|未标注|无标签)"
 )
 _NO_NAME = re.compile(r"(\w+://|[a-zA-Z]:\\|\.*/\w+/|\[?\{\W).*|[-+.\d]+([\s,;]+[-+.\d]+)+")
+_WHOLE = re.compile(r"(\d+)(?:[.,]0{1,2}|(?:[.,]0+)?[eE]\+0+|[.,]0+[eE]0+)")
 _WRITTEN_LIST = re.compile(r'(?:\{"choices": ?)?\[([^][{}]*)\]\}?')  # by Python or Label Studio
 
 
@@ -47,7 +48,7 @@ class Reading:
 
 def whole_number(cell: str) -> str:
     """Write '3.0', as spreadsheets save numbers, as '3'."""
-    return re.sub(r"^(\d+)[.,](0{1,2}|0+[eE]\+?0+)$", r"\1", cell) if cell[-1:] == "0" else cell
+    return found[1] if (found := _WHOLE.fullmatch(cell)) else cell
 
 
 def one_label(labels: list[str], where: str) -> str | None:

@@ -38,7 +38,7 @@ _SPLIT = re.compile(r"split|set|subset|partition|划分")
 _SPLIT_FLAG = re.compile(r"is(train|training|val|valid|validation|test)(img|image|set)?")
 _SPLIT_LIKE = re.compile(r".*(split|fold)\d*|usage|train|val|valid|test")
 _NO_LABELS = re.compile(
-    r"unnamed\d+|id|index|width|height|url|source|author|credit|licen[cs]e|notes?|comments?|备注"
+    r"unnamed\d+|id|index|width|height|url|source|author|credit|licen[cs]e|notes?|comments?|remarks?|备注"
     r"|(date|time)+|(created|updated)at|leadtime|annotat(or|ionid)|confidence|[xy](min|max)"
 )
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
@@ -260,6 +260,8 @@ def _labels(
             f"In {table.path} the labels could be in "
             f"{some((_heading(header, c) for c in columns), 6)}. "
             "Name the column with -o data.label_column=NAME, or head it 'label'."
+            + " With a column for each class, all must hold only 0 and 1."
+            * bool(flags)
         )
     if not columns:
         return "", [[] for _ in table.body]

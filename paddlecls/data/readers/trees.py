@@ -45,7 +45,11 @@ class Tree:
 
     def name(self, file: str) -> str:
         """Return a file's whole path."""
-        return str(self.root).rstrip(os.sep) + os.sep + file.replace("/", os.sep)
+        return self._prefix + file.replace("/", os.sep)
+
+    @cached_property
+    def _prefix(self) -> str:
+        return os.path.join(self.root, "")
 
     @cached_property
     def picture_files(self) -> list[str]:
