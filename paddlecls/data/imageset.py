@@ -41,7 +41,7 @@ def split_named(name: str) -> Split | None:
 def splits_named(names: Iterable[str]) -> dict[str, Split]:
     """Return those of `names` that stand for sides, judged in each other's company.
 
-    'zoo_train' is one beside 'zoo_test', where 'steam_train' alone is not; and beside
+    'zoo_train' is one beside 'zoo_test' or 'test', where 'steam_train' alone is not; and beside
     'validation', 'evaluation' is the test side.
     """
     families: dict[str, dict[str, Split]] = {}
@@ -50,11 +50,13 @@ def splits_named(names: Iterable[str]) -> dict[str, Split]:
         if (part := split_named(name)) is not None:
             families.setdefault("", {})[name] = part
         elif len(found := list(_SPLIT_WORD.finditer(spaced))) == 1:
-            rest = _SPLIT_WORD.sub("*", spaced).casefold()
+            rest = re.sub(r"\d", "", _SPLIT_WORD.sub("*", spaced).casefold())
             families.setdefault(rest, {})[name] = Split((found[0].lastindex or 1) - 1)
     parts: dict[str, Split] = {}
+    plain = set(families.get("", {}).values())
     for rest, family in families.items():
-        if not rest or len(set(family.values())) > 1:
+        sides = set(family.values())
+        if not rest or len(sides) > 1 or (plain and Split.TRAIN in sides - plain):
             parts |= family
     held_out = [name for name, part in parts.items() if part == Split.VALIDATION]
     final = [name for name in held_out if "eval" in name.lower()]

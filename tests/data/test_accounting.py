@@ -12,6 +12,7 @@ from paddlecls.config import DataConfig
 from paddlecls.data.imageset import Split, splits_named
 from paddlecls.data.readers.lists import write_lists
 from paddlecls.data.readers.sources import read_source
+from paddlecls.data.readers.trees import RUN_MARK
 
 TWO = "cat/1.jpg dog/2.jpg"
 FLAT = "img/a.jpg img/b.jpg img/c.jpg"
@@ -62,6 +63,24 @@ READ = {
         {},
         "1:cat 2:dog",
         "2 pictures that are masks",
+    ),
+    "masks named after the photos": (
+        "cat/1.jpg dog/2.jpg masks/1.png dog/mask_2.png",
+        {},
+        "1:cat 2:dog",
+        "2 pictures that are masks",
+    ),
+    "numbered sides": (
+        "1_train/cat/1.jpg 1_train/dog/2.jpg 2_test/dog/3.jpg",
+        {},
+        "1:cat 2:dog 3:dog:test",
+        "",
+    ),
+    "a class's number and name": (
+        "a.jpg b.jpg",
+        {"t.csv": "file,Label,ClassName\na,1,x\nb,0,y"},
+        "a:x b:y",
+        "",
     ),
     "masks among the photos": (f"{TWO} cat/1_mask.png", {}, "1:cat 2:dog", "masks"),
     "a class called mask": ("mask/1.jpg no_mask/1.jpg", {}, "1:mask 1:no_mask", ""),
@@ -197,6 +216,7 @@ def test_awkward_sources_are_read(case, capsys):
         (SITES, {"t.txt": "x a.jpg\ny b.jpg"}, r"t\.txt may give labels"),
         (SITES, {"labels.csv": "a.jpg 1.0  mono\nb.jpg 0.0  poly"}, "column 2, column 3"),
         ("n/1.jpg n/2.jpg s/3.jpg", {"labels.txt": "1 x\n2 y\n3 x"}, "different classes"),
+        ("train/a.jpg test/b.jpg", {"sample.csv": "id,label\nb,1"}, "Only held-out"),
         (TWO, {"train_test_split.txt": "1 0\n2 1"}, "may give labels or a split"),
         (TWO, {"t.csv": "file,label\n1.jpg,dog\n2.jpg,cat"}, "different classes"),
         ("batch_1/1.jpg batch_2/2.jpg", {}, "does not look like a class"),
@@ -283,7 +303,7 @@ def test_a_deflate64_zip_gets_its_cause():
 
 def test_a_runs_own_lists_are_read_back():
     images = read(build("train/1/a.jpg train/2/b.jpg train/3/c.jpg val/2/d.jpg"))
-    write_lists(images, build("", {"x": ""}, "run"), 0)
+    write_lists(images, build("", {RUN_MARK: "", "a.csv": f"{images.names[0]},3"}, "run"), 0)
     assert summary(read("run")) == summary(read("run/train.txt")) == summary(images)
     assert summary(read("run/eval.txt", images.classes)) == "d:2"
     assert summary(read("run/train.txt", images.classes)) == "a:1 b:2 c:3"

@@ -21,14 +21,14 @@ from paddlecls.data.readers.lists import holds_class_names, name_classes, read_l
 from paddlecls.data.readers.paths import PathResolver
 from paddlecls.data.readers.reading import NoLabelsError, NotTextError, Reading
 from paddlecls.data.readers.tables import read_table
-from paddlecls.data.readers.trees import Tree
+from paddlecls.data.readers.trees import Tree, stem
 from paddlecls.errors import InputError, some
 
 LISTS = (".txt", ".list", ".lst")
 TABLES = (".csv", ".tsv", ".xlsx")
 _UNREAD_DATA = (".json", ".jsonl", ".xml", ".mat", ".xls", ".ods", ".parquet", ".pkl", ".npy")
 _PAPERWORK = re.compile(r"(.*/)?(readme|licen[cs]e|copying|citation|~\$).*|.*\.(md|py|ipynb)", re.I)
-_PLACEHOLDERS = re.compile(r"submi(ssion|t)|提交", re.I)
+_NO_LABELS = re.compile(r"submi(ssion|t)|提交|boxes$", re.I)
 _SPLIT_FILE = re.compile(r"split|setid|hold.?out|fold(s|\d|$)", re.I)
 
 
@@ -64,13 +64,11 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
     resolver = PathResolver(inner.root, options.encoding, inner)
     others = sorted(set(inner.files).difference(inner.picture_files))
     others = [file for file in others if not _PAPERWORK.fullmatch(file)]
-    stems = {_stem(file) for file in inner.picture_files} if others else set()
+    stems = {stem(file) for file in inner.picture_files} if others else set()
     data = [f for f in others if f.lower().endswith(LISTS + TABLES + _UNREAD_DATA)]
-    sides = _sides([file for file in data if not _PLACEHOLDERS.search(_stem(file))])
-    # A file named after a picture holds its boxes or caption; a submission holds placeholders.
-    data = [
-        f for f in data if f in sides or not (_stem(f) in stems or _PLACEHOLDERS.search(_stem(f)))
-    ]
+    sides = _sides([file for file in data if not _NO_LABELS.search(stem(file))])
+    # A file named after a picture holds its boxes or caption, and a submission placeholders.
+    data = [f for f in data if f in sides or not (stem(f) in stems or _NO_LABELS.search(stem(f)))]
     files = {file: sides.get(file) for file in data if file.lower().endswith(LISTS + TABLES)}
     by_folders = cache(partial(_try_folders, tree, options, known))
     if options.class_level and not by_folders()[0]:
@@ -84,8 +82,7 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
         if (
             file in sides
             or not layout
-            or (isinstance(options.group, str)
-            and not options.group_is_pattern)
+            or (isinstance(options.group, str) and not options.group_is_pattern)
         ):
             raise error
         if not (options.class_level or layout.labels <= set(known)):
@@ -113,7 +110,11 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
     if unused := [file for file in others if file not in reading.files]:
         reading.warnings.append(f"Not used: {some(unused, 5)}.")
     otherwise = "in no list or table" if listed else "in no class folder"
-    reading.warnings += _passed_over(tree, reading, layout.left_out if layout else {}, otherwise)
+    missed = _passed_over(tree, reading, layout.left_out if layout else {}, otherwise)
+    trains = any(row.label and row.part == Split.TRAIN for row in reading.rows)
+    if failure and missed and not (trains or known):
+        raise InputError(f"{failure} Only held-out pictures have labels, in {reading.form}.")
+    reading.warnings += missed
     return reading
 
 
@@ -145,7 +146,7 @@ def _doubt(
             if side not in {*parts, Split.TEST}:  # competitions list test pictures they withhold
                 return unread[file]
             continue
-        may_split = len(parts) < 2 and (side is not None or _SPLIT_FILE.search(_stem(file)))
+        may_split = len(parts) < 2 and (side is not None or _SPLIT_FILE.search(stem(file)))
         may_label = not reading.files and (file in unread or file.lower().endswith(_UNREAD_DATA))
         if may_split or (may_label and _seems_labels(resolver, file, stems)):
             way_out = "give the list or table as the source" if reading.files else USE_FOLDERS
@@ -169,28 +170,24 @@ def _left_out(files: list[str], reason: str) -> list[str]:
     return [f"Left out {count(len(files), 'picture')} {reason}: {some(files)}."] if files else []
 
 
-def _stem(file: str) -> str:
-    return file.rpartition("/")[2].rpartition(".")[0]
-
-
 def _sides(files: list[str]) -> dict[str, Split]:
-    named = splits_named(set(map(_stem, files)))
-    return {file: named[_stem(file)] for file in files if _stem(file) in named}
+    named = splits_named(set(map(stem, files)))
+    return {file: named[stem(file)] for file in files if stem(file) in named}
 
 
 def _seems_labels(resolver: PathResolver, file: str, stems: set[str]) -> bool:
     """Tell whether a file that was not understood seems to hold the pictures' labels."""
     if not file.lower().endswith((*LISTS, *TABLES, ".json", ".jsonl", ".xml")):
-        return bool(re.search(r"label|anno|meta|truth", _stem(file), re.I))
+        return bool(re.search(r"label|anno|meta|truth", stem(file), re.I))
     text = resolver.read(file)[:100_000].decode(errors="ignore").replace("\0", "")
     words = {*re.split(r"[\"'<>,;/\\\t\r\n]", text), *re.split(r"[\s,;/\\]", text)}
-    named = {_stem(w) if is_picture_name(w) else w for w in words if not w.isdecimal()}
+    named = {stem(w) if is_picture_name(w) else w for w in words if not w.isdecimal()}
     return len(named & stems) > 1
 
 
 def _is_no_list(resolver: PathResolver, file: str, part: Split | None) -> bool:
     """Tell whether a text file holds class names or sides, which would pass for labels."""
-    is_split = part is None and bool(_SPLIT_FILE.search(_stem(file)))
+    is_split = part is None and bool(_SPLIT_FILE.search(stem(file)))
     return is_split or holds_class_names(resolver, file)
 
 

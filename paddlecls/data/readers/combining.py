@@ -73,7 +73,11 @@ def _stated(listed: list[Reading]) -> dict[str, Row]:
             if (old := rows.setdefault(name := row.picture.name, row)) is row:
                 continue
             if old.label and row.label and old.label != row.label:
-                files = (r.form for r in listed if any(w.picture.name == name for w in r.rows))
+                files = (
+                    r.form
+                    for r in listed
+                    if any(w.label and w.picture.name == name for w in r.rows)
+                )
                 raise InputError(
                     f"{name} has several labels ({old.label} + {row.label}) in {some(files)}, and "
                     "a model learns one class a picture. Keep one label, or one of the files."
@@ -124,7 +128,8 @@ def _weigh(
 
 def _placed_by_folder(resolver: PathResolver, rows: list[Row], others: list[Row]) -> list[Row]:
     """Folders that give no classes may still give the split."""
-    sides = splits_named({f for row in rows + others for f in resolver.folders(row.picture)})
+    folders = {name for row in rows + others for name in resolver.folders(row.picture)}
+    sides = splits_named(folders | {f.partition("/")[0] for f in resolver.files if "/" in f})
     if len(set(sides.values())) < 2:
         return rows
     found = ([sides[f] for f in resolver.folders(row.picture) if f in sides] for row in rows)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cache
 from os.path import basename, dirname
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from paddlecls.config import DataConfig
 from paddlecls.console import count
 from paddlecls.data.imageset import Row, Split, same_spelling, splits_named
 from paddlecls.data.readers.reading import UNLABELLED, NoLabelsError, Reading
-from paddlecls.data.readers.trees import Tree
+from paddlecls.data.readers.trees import Tree, stem
 from paddlecls.errors import InputError, some
 
 _LABELLED_NAME = re.compile(r"(\D*[^\W\d_])[\s._(-]*\d[\d\s._()-]*\.\w+")
@@ -23,14 +24,16 @@ _TO_PREDICT = re.compile(r"(seg_)?(pred|predict|predictions?|infer)", re.I)
 # Names that say what kind of files a folder holds, or which instalment of them.
 _CONTAINER = re.compile(
     r"(jpeg|raw|all)?[ _-]?(images?|imgs?|data|dataset)|图片"
-    r"|src|docs|assets|examples|results|outputs?"
+    r"|src|docs|assets|examples|results|outputs?|thumb(nail)?s"
     r"|(.*[ _-])?(images|imgs|photos|data|batch|fold|shard|chunk)[ _-]?(part)?[ _-]?\d+",
     re.I,
 )
 _MASK_FOLDER = re.compile(
     r"(.*[ _-])?(masks?|labels|gt|annotations?|trimaps?|ground[ _-]?truth|segmentation\w*)"
 )
-_MASK_ENDING = re.compile(r"[ _.-](mask|seg|segmentation|gt|label)([ _-]?\d+)?\.\w+$", re.I)
+_MASK_WORD = re.compile(
+    r"[ _.-](mask|seg|segmentation|gt|label)([ _-]?\d+)?(?=\.)|^mask[ _-]", re.I
+)
 _AS_THEY_ARE = "add -o data.class_level=1 to take the folders as classes"
 BY_NAME = "labels in file names"
 
@@ -44,7 +47,9 @@ def read_folders(tree: Tree, options: DataConfig, known: Collection[str] = ()) -
     """Read class folders or labelled names. `known` classes are never taken for wrappers."""
     if not tree.picture_files:
         raise NoLabelsError(f"{tree.root} holds no pictures. Put them in a folder for each class.")
-    reading = Reading("class folders", [], left_out=dict.fromkeys(_masks(tree), "that are masks"))
+    reading = Reading(
+        "class folders", [], left_out=dict.fromkeys(_masks(tree, known), "that are masks")
+    )
     paths = [file for file in tree.picture_files if file not in reading.left_out]
     files = _unwrap([_File(path, tuple(path.split("/")[:-1])) for path in paths], options, known)
     if options.class_level is None and not known:
@@ -76,7 +81,7 @@ def read_folders(tree: Tree, options: DataConfig, known: Collection[str] = ()) -
     return reading
 
 
-def _masks(tree: Tree) -> list[str]:
+def _masks(tree: Tree, known: Collection[str]) -> list[str]:
     """Return the pictures that outline others. A class may be called 'mask' all the same."""
     by_folder = defaultdict(list)
     for file in tree.picture_files:
@@ -86,20 +91,27 @@ def _masks(tree: Tree) -> list[str]:
     with_photos = {
         step[:-1]
         for step in steps
-        if _CONTAINER.fullmatch(step[-1]) or (step[-1] != "train" and splits_named(step[-1:]))
+        if _CONTAINER.fullmatch(step[-1])
+        or step[-1] in ("photos", "pictures")
+        or (step[-1] != "train" and splits_named(step[-1:]))
     }
+    photo_stems = cache(lambda: {stem(f) for f in tree.picture_files if not f.endswith(".png")})
     masks = []
     for folder, files in by_folder.items():
         chain = chains[folder]
-        if any(
-            _MASK_FOLDER.fullmatch(name)
-            for at, name in enumerate(chain)
-            if (*chain[:at],) in with_photos
+        above = [tuple(chain[:at]) for at, name in enumerate(chain) if _MASK_FOLDER.fullmatch(name)]
+        if (
+            above
+            and basename(folder) not in known
+            and (
+                with_photos.intersection(above)
+                or all(file.endswith(".png") and stem(file) in photo_stems() for file in files)
+            )
         ):
             masks += files
-        elif named := list(filter(_MASK_ENDING.search, files)):
-            stems = {file.rpartition(".")[0] for file in files}
-            masks += [file for file in named if _MASK_ENDING.sub("", file) in stems]
+        elif named := [file for file in files if _MASK_WORD.search(file.rpartition("/")[2])]:
+            stems = set(map(stem, files))
+            masks += [f for f in named if stem(_MASK_WORD.sub("", basename(f))) in stems]
     return masks if len(masks) < len(tree.picture_files) else []
 
 

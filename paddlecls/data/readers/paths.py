@@ -24,7 +24,7 @@ from paddlecls.data.readers.trees import Tree, is_archive, open_tree
 from paddlecls.errors import InputError, some
 
 # Label Studio names a picture by its address, and puts eight random digits before an upload.
-_ADDRESS = re.compile(r"(?:https?://[^/]+)?/data/(?:upload/\d+/[0-9a-f]{8}-|local-files/\?d=)(.+)")
+_ADDRESS = re.compile(r".*/data/(?:upload/(?:\d+/)?|local-files/\?d=)(.+)|[0-9a-f]{8}-(.+)")
 
 
 class Entry(NamedTuple):
@@ -86,7 +86,7 @@ class PathResolver:
             if member := self._in_archive(path):
                 return [member]
         # Lists travel between machines, so a path may differ at its start, or in letter case.
-        wanted = _key(unquote(address[1]) if (address := _ADDRESS.match(written)) else written)
+        wanted = _key(written)
         candidates = self._by_name.get(wanted.rpartition("/")[2], [])
         beside = _key(posixpath.normpath(folder + wanted)) if folder else wanted
         exact = [path for key, path in candidates if key == beside]
@@ -94,6 +94,8 @@ class PathResolver:
         moved = [path for key, path in candidates if wanted.endswith(key)]
         if found := exact or ending or ([max(moved, key=len)] if moved else []):
             return [self._tree.picture(path) for path in found]
+        if address := _ADDRESS.fullmatch(written):
+            return self.find(unquote(address[1] or address[2]), file)
         outer = (os.path.join(base, written) for base in (self.root.parent, Path.cwd()))
         is_path = self._on_disk and is_picture_name(written)
         return [Picture(os.path.normpath(p)) for p in outer if is_path and os.path.isfile(p)][:1]

@@ -18,7 +18,7 @@ from paddlecls.data.memory import IN_MEMORY, read_memory
 from paddlecls.data.readers.accounting import LISTS, TABLES, read_file, read_tree
 from paddlecls.data.readers.published import fetch_published, read_published
 from paddlecls.data.readers.reading import NoLabelsError, Reading, refuse_two_spellings
-from paddlecls.data.readers.trees import is_archive, open_tree
+from paddlecls.data.readers.trees import RUN_MARK, is_archive, open_tree
 from paddlecls.data.sample import sample_folder
 from paddlecls.errors import InputError, some
 
@@ -124,6 +124,8 @@ def _read_path(path: Path, options: DataConfig, known: Collection[str]) -> Readi
         advice = "Save it as .xlsx or CSV UTF-8" if is_sheet else "Give a folder"
         raise InputError(f"{path} is not a folder, zip, tar, list or table. {advice} instead.")
     tree = open_tree(path, options.encoding)
+    if (path / RUN_MARK).exists():  # its lists are the source, not its plots and predictions
+        tree = replace(tree, files=[f for f in tree.files if f.endswith((".txt", "readme.json"))])
     inner = tree.unwrapped()
     if images := read_published(inner):
         triples = zip(images.pictures, images.labels.tolist(), images.splits.tolist(), strict=True)

@@ -34,6 +34,7 @@ _FOLDER = re.compile(
 _LABEL = re.compile(
     r"(label|class|category|species|breed|target|choice|diagnosis|dx)(name|s)?|标签|类别|分类"
 )
+_LABEL_NUMBER = re.compile(r"(label|class|category|species)(id|index|idx)")
 _SPLIT = re.compile(r"split|set|subset|partition|划分")
 _SPLIT_FLAG = re.compile(r"is(train|training|val|valid|validation|test)(img|image|set)?")
 _SPLIT_LIKE = re.compile(r".*(split|fold)\d*|usage|train|val|valid|test")
@@ -243,18 +244,24 @@ def _labels(
     filled = {column for line in table.body for column, cell in enumerate(line.cells) if cell}
     ruled_out = {*taken, *_columns(header, _NO_LABELS), *_columns(header, _SPLIT_LIKE)}
     free = [c for c in sorted(filled - ruled_out) if not header or header[c]]
-    columns = [c for c in _columns(header, _LABEL) if c not in taken] or free
+    headed = _columns(header, _LABEL) or _columns(header, _LABEL_NUMBER)
+    columns = [c for c in headed if c not in taken] or free
     flags = {c: [_TRUTH.get(v.lower()) for v in table.column(c)] for c in sorted(filled - taken)}
     flags = {c: ticks for c, ticks in flags.items() if None not in ticks and header and header[c]}
     if options.label_column:
         columns = [_column_called(options.label_column, header, "data.label_column", table.path)]
     elif options.class_level:  # the folders give the classes
         columns = []
-    elif len(free) > 1 and columns == free and flags.keys() >= set(free):
+    elif len(free) > 1 and columns is free and flags.keys() >= set(free):
         classes = [c for c in flags if not UNLABELLED.fullmatch(header[c])]
-        rows = range(len(table.body))
-        return "its 0/1 columns", [[header[c] for c in classes if flags[c][at]] for at in rows]
+        lines = range(len(table.body))
+        return "its 0/1 columns", [[header[c] for c in classes if flags[c][at]] for at in lines]
     columns = [column for column in columns if column in filled]
+    if len(columns) > 1 and set(columns) <= set(headed):  # a class's number, beside its name
+        names = [c for c in columns if not all(map(str.isdecimal, table.column(c)))]
+        rows = set(zip(*map(table.column, columns), strict=True))
+        is_one_to_one = all(len(set(table.column(c))) == len(rows) for c in columns)
+        columns = names if is_one_to_one and len(names) == 1 else columns
     if len(columns) > 1:
         raise InputError(
             f"In {table.path} the labels could be in "

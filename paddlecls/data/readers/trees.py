@@ -75,6 +75,11 @@ def is_archive(path: Path) -> bool:
     return path.name.lower().endswith(_ARCHIVE_SUFFIXES) and path.is_file()
 
 
+def stem(file: str) -> str:
+    """Return a file's name without its folders and extension, faster than pathlib does."""
+    return file.rpartition("/")[2].rpartition(".")[0]
+
+
 def open_tree(path: Path, encoding: str | None = None) -> Tree:
     """List a folder or an archive."""
     if path.is_dir():
