@@ -28,7 +28,7 @@ LISTS = (".txt", ".list", ".lst")
 TABLES = (".csv", ".tsv", ".xlsx")
 _UNREAD_DATA = (".json", ".jsonl", ".xml", ".mat", ".xls", ".ods", ".parquet", ".pkl", ".npy")
 _PAPERWORK = re.compile(r"(.*/)?(readme|licen[cs]e|copying|citation|~\$).*|.*\.(md|py|ipynb)", re.I)
-_NO_LABELS = re.compile(r"submi(ssion|t)|提交|boxes$", re.I)
+_NO_LABELS = re.compile(r"submi(ssion|t)|提交|boxes$", re.I)  # placeholders, or outlines
 _SPLIT_FILE = re.compile(r"split|setid|hold.?out|fold(s|\d|$)", re.I)
 
 
@@ -64,49 +64,35 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
     resolver = PathResolver(inner.root, options.encoding, inner)
     others = sorted(set(inner.files).difference(inner.picture_files))
     others = [file for file in others if not _PAPERWORK.fullmatch(file)]
-    stems = {stem(file) for file in inner.picture_files} if others else set()
-    data = [f for f in others if f.lower().endswith(LISTS + TABLES + _UNREAD_DATA)]
-    sides = _sides([file for file in data if not _NO_LABELS.search(stem(file))])
-    # A file named after a picture holds its boxes or caption, and a submission placeholders.
-    data = [f for f in data if f in sides or not (stem(f) in stems or _NO_LABELS.search(stem(f)))]
-    files = {file: sides.get(file) for file in data if file.lower().endswith(LISTS + TABLES)}
+    stems = set(map(stem, inner.picture_files)) if others else set()
+    data = _data_files(others, stems)
+    files = {file: side for file, side in data.items() if file.lower().endswith(LISTS + TABLES)}
     by_folders = cache(partial(_try_folders, tree, options, known))
     if options.class_level and not by_folders()[0]:
         options = _without_level(options)
     listed, unread = _read_files(resolver, files, options, known)
     for file, error in unread.items():
         # It names pictures but is unclear, which matters unless the labels are certain without it.
-        if isinstance(error, NoLabelsError) or (file not in sides and has_training_list(listed)):
-            continue
-        layout = by_folders()[0]
-        if (
-            file in sides
-            or not layout
-            or (isinstance(options.group, str) and not options.group_is_pattern)
-        ):
+        if files[file] is not None and not isinstance(error, NoLabelsError):
             raise error
-        if not (options.class_level or layout.labels <= set(known)):
-            raise InputError(f"{error} Or {USE_FOLDERS}.")
+        if not isinstance(error, NoLabelsError) and not has_training_list(listed):
+            _refuse_unless_overruled(error, by_folders()[0], options, known)
     labelled = {row.picture.name for each in listed for row in each.rows if row.label}
     # Training lists that label every picture leave nothing for the folders to say.
     is_settled = has_training_list(listed) and not (options.class_level or options.group)
     is_settled = is_settled and labelled.issuperset(map(tree.name, tree.picture_files))
     layout, failure = (None, None) if is_settled and labelled else by_folders()
     if failure and not labelled:
-        causes = [e for f, e in unread.items() if f in sides or f.lower().endswith(TABLES)]
-        if causes and isinstance(failure, NoLabelsError):
-            raise NoLabelsError(f"{causes[0]} {failure}")
-        hint = f" Found no labels that can be read in {some(others)}." if others else ""
-        raise type(failure)(f"{failure}{hint}")
+        causes = (e for f, e in unread.items() if files[f] is not None or f.endswith(TABLES))
+        cause = next(causes, others and f"Found no labels that can be read in {some(others)}.")
+        raise type(failure)(f"{failure} {cause}" if cause else str(failure))
     if known and labelled and layout and layout.labels.isdisjoint(known):
         layout = None
     reading = combine(resolver, listed, layout, options)
 
-    rest = {file: sides.get(file) for file in data if file not in reading.files}
-    if not (options.class_level or known) and (
-        doubt := _doubt(resolver, rest, unread, reading, stems)
-    ):
-        raise doubt
+    rest = {file: side for file, side in data.items() if file not in reading.files}
+    if not (options.class_level or known):
+        _refuse_leftovers(resolver, rest, unread, reading, stems)
     if unused := [file for file in others if file not in reading.files]:
         reading.warnings.append(f"Not used: {some(unused, 5)}.")
     otherwise = "in no list or table" if listed else "in no class folder"
@@ -116,6 +102,25 @@ def read_tree(tree: Tree, options: DataConfig, known: Collection[str]) -> Readin
         raise InputError(f"{failure} Only held-out pictures have labels, in {reading.form}.")
     reading.warnings += missed
     return reading
+
+
+def _data_files(files: list[str], stems: set[str]) -> dict[str, Split | None]:
+    """Return the files that might label or split the pictures, each with the side it names."""
+    data = [f for f in files if f.lower().endswith(LISTS + TABLES + _UNREAD_DATA)]
+    data = [file for file in data if not _NO_LABELS.search(stem(file))]
+    sides = _sides(data)
+    sidecars = {file for file in data if stem(file) in stems} - set(sides)  # boxes or captions
+    return {file: sides.get(file) for file in data if file not in sidecars or len(sidecars) == 1}
+
+
+def _refuse_unless_overruled(
+    error: InputError, layout: Reading | None, options: DataConfig, known: Collection[str]
+) -> None:
+    """Let an unclear file pass only if the user, or a model's classes, chose the folders."""
+    if not layout or (isinstance(options.group, str) and not options.group_is_pattern):
+        raise error
+    if not (options.class_level or layout.labels <= set(known)):
+        raise InputError(f"{error} Or {USE_FOLDERS}.")
 
 
 def _try_folders(
@@ -132,29 +137,28 @@ def _without_level(options: DataConfig) -> DataConfig:
     return options.model_copy(update={"class_level": None})
 
 
-def _doubt(
+def _refuse_leftovers(
     resolver: PathResolver,
     unused: dict[str, Split | None],
     unread: dict[str, InputError],
     reading: Reading,
     stems: set[str],
-) -> InputError | None:
-    """Return why to stop, if a file that was not used could change the labels or the split."""
+) -> None:
+    """Stop if a file that was not used could change the labels or the split."""
     parts = {row.part for row in reading.rows} if unused else set()
     for file, side in unused.items():
         if reading.files and file in unread and side is not None:
             if side not in {*parts, Split.TEST}:  # competitions list test pictures they withhold
-                return unread[file]
+                raise unread[file]
             continue
         may_split = len(parts) < 2 and (side is not None or _SPLIT_FILE.search(stem(file)))
         may_label = not reading.files and (file in unread or file.lower().endswith(_UNREAD_DATA))
         if may_split or (may_label and _seems_labels(resolver, file, stems)):
             way_out = "give the list or table as the source" if reading.files else USE_FOLDERS
-            return InputError(
+            raise InputError(
                 f"{resolver.root / file} may give labels or a split, but its form is not known. "
                 f"Make it a CSV of file, label and split; or move it away, or {way_out}."
             )
-    return None
 
 
 def _passed_over(tree: Tree, reading: Reading, why: dict[str, str], otherwise: str) -> list[str]:

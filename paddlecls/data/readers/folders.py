@@ -62,10 +62,8 @@ def read_folders(tree: Tree, options: DataConfig, known: Collection[str] = ()) -
         try:
             if any(file.folders for file in side):
                 found = _label(tree, _without_copy(side, reading), part, options, known)
-                blank = {dirname(row.picture.name) for row in found if row.label is None}
-                reading.warnings += (
-                    [f"Taken as unlabelled: {some(sorted(blank))}."] if blank else []
-                )
+                if blank := {dirname(row.picture.name) for row in found if row.label is None}:
+                    reading.warnings.append(f"Taken as unlabelled: {some(sorted(blank))}.")
             else:
                 found = _label_by_name(tree, side, part, known)
                 reading.form = reading.form if reading.labels else BY_NAME
@@ -100,14 +98,9 @@ def _masks(tree: Tree, known: Collection[str]) -> list[str]:
     for folder, files in by_folder.items():
         chain = chains[folder]
         above = [tuple(chain[:at]) for at, name in enumerate(chain) if _MASK_FOLDER.fullmatch(name)]
-        if (
-            above
-            and basename(folder) not in known
-            and (
-                with_photos.intersection(above)
-                or all(file.endswith(".png") and stem(file) in photo_stems() for file in files)
-            )
-        ):
+        are_twins = (file.endswith(".png") and stem(file) in photo_stems() for file in files)
+        may_be_masks = above and basename(folder) not in known
+        if may_be_masks and (with_photos.intersection(above) or all(are_twins)):
             masks += files
         elif named := [file for file in files if _MASK_WORD.search(file.rpartition("/")[2])]:
             stems = set(map(stem, files))
@@ -242,8 +235,8 @@ def _refuse_non_classes(tree: Tree, names: set[str], chains: set[tuple[str, ...]
     odd = {name for name, part in splits_named(names).items() if part != Split.TRAIN}
     odd |= {name for name in names if _CONTAINER.fullmatch(name) or held[name] > 1}
     if odd:
-        raise NoLabelsError(
-            f"In {tree.root}, {some(sorted(odd))} does not look like a class. Give the folder "
+        raise InputError(
+            f"In {tree.root}, {some(sorted(odd))} would make an odd class. Give the folder "
             f"that holds the class folders, or a table of labels; or {_AS_THEY_ARE}."
         )
 
