@@ -26,8 +26,23 @@ def cores() -> int:
         set_by_paddle = b"\0OMP_NUM_THREADS=" not in b"\0" + Path("/proc/self/environ").read_bytes()
     if _WANTED_THREADS.isdigit() and int(_WANTED_THREADS) > 0 and not set_by_paddle:
         return int(_WANTED_THREADS)
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return max(1, allowed // int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+    return max(1, _allowed_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+
+
+def _allowed_cores() -> int:
+    """Count the cores within this process's affinity and its container's quota."""
+    was_set = "KMP_INIT_AT_FORK" in os.environ
+    from joblib import cpu_count
+
+    if not was_set:  # importing joblib sets it, which changes how the math library forks
+        os.environ.pop("KMP_INIT_AT_FORK", None)
+    return int(cpu_count())
+
+
+def after_fork(reset: Callable[[], object]) -> None:
+    """Call `reset` in each forked child, such as a worker of the user's multiprocessing.Pool."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=reset)
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -3,20 +3,21 @@
 import ctypes
 import os
 import platform
+import re
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from paddlecls.errors import InputError
-from paddlecls.parallel import cores
+from paddlecls.parallel import after_fork, cores
 
 OLDEST_PADDLE = (3, 3)
-_PADDLE_LOCK = threading.RLock()
 _WHEELS = ("paddlepaddle", "paddlepaddle-gpu")
 # glibc's mallopt parameters, by the environment variable through which a user would set them.
 _MALLOC_SETTINGS = {
@@ -24,6 +25,22 @@ _MALLOC_SETTINGS = {
     "MALLOC_MMAP_MAX_": (-4, 0),
     "MALLOC_ARENA_MAX": (-8, 1),
 }
+# The same weights from the same seed, and float32 as exact as a CPU's and an export's.
+_GPU_FLAGS = {
+    "FLAGS_cudnn_deterministic": True,
+    "FLAGS_cudnn_exhaustive_search": False,
+    "FLAGS_cudnn_allow_tf32": False,
+}
+_paddle_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child has only one thread, and must not wait for its parent's others."""
+    global _paddle_lock
+    _paddle_lock = threading.RLock()
+
+
+after_fork(_renew_lock)
 
 
 @cache
@@ -35,12 +52,19 @@ def start_paddle() -> None:
     if mkl_code := mkl_cpu_type(_cpu_description()):
         os.environ.setdefault("MKL_DEBUG_CPU_TYPE", mkl_code)
     _keep_freed_memory()
-    warnings.filterwarnings("ignore", message=".*(No ccache found|we now always track)")
 
     # Paddle warns about any value but 1, and overwrites an unset one for every later library.
     threads = os.environ.pop("OMP_NUM_THREADS", None)
     try:
-        import paddle  # noqa: F401
+        with ignoring("No ccache found"):
+            import paddle  # noqa: F401
+    except (ImportError, OSError) as error:
+        if sys.platform == "win32" and (missing := _missing_windows_libraries()):
+            raise InputError(
+                f"Paddle needs {', '.join(missing)}, from Microsoft's Visual C++ Redistributable. "
+                "Install https://aka.ms/vs/17/release/vc_redist.x64.exe, then try again."
+            ) from error
+        raise
     finally:
         os.environ.pop("OMP_NUM_THREADS", None)
         if threads is not None:
@@ -73,29 +97,57 @@ def resolve_device(wanted: str = "auto") -> str:
 
 
 @contextmanager
-def using_paddle(device: str) -> Iterator[None]:
-    """Hold Paddle for this thread, on `device`, and leave its device as it was.
+def using_paddle(device: str | None) -> Iterator[str]:
+    """Hold Paddle for this thread, on `device` or else its present one, and leave it as it was.
 
     The device, the flags and the program being traced belong to the whole process, so whatever
-    builds, runs or traces a Layer does it in here.
+    builds, runs or traces a Layer does it in here, and never waits there for a thread that does.
     """
     start_paddle()
     import paddle
 
-    with _PADDLE_LOCK:
+    with _paddle_lock, ExitStack() as undo:
         before = paddle.get_device()
-        paddle.set_device(device)
-        try:
-            yield
-        finally:
-            paddle.set_device(before)
+        undo.callback(paddle.set_device, before)
+        device = device or before
+        place = paddle.set_device(device)
+        # A thread that first met Paddle while another was tracing finds itself in static mode.
+        if not paddle.in_dynamic_mode():
+            undo.enter_context(paddle.base.dygraph.guard(place))
+        if device != "cpu":
+            undo.enter_context(flags(_GPU_FLAGS))
+        undo.enter_context(ignoring("When training, we now always track"))
+        yield device
 
 
-def on_cpu() -> bool:
-    """Tell whether Paddle's current device is the CPU."""
+@contextmanager
+def flags(wanted: dict[str, Any]) -> Iterator[None]:
+    """Set those of these flags that this build of Paddle has, inside `using_paddle`."""
     import paddle
 
-    return bool(paddle.get_device() == "cpu")
+    known = {name: to for name, to in wanted.items() if paddle.base.core.globals().is_public(name)}
+    before = paddle.get_flags(list(known))
+    paddle.set_flags(known)
+    try:
+        yield
+    finally:
+        paddle.set_flags(before)
+
+
+@contextmanager
+def ignoring(message: str) -> Iterator[None]:
+    """Drop Paddle's own warnings that start with `message`, for a while.
+
+    `warnings.catch_warnings` would also undo what other threads do to the filters meanwhile.
+    """
+    entry = ("ignore", re.compile(message), Warning, re.compile(r"paddle\."), 0)
+    filters: Any = warnings.filters
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(entry)
 
 
 def has_bfloat16() -> bool:
@@ -136,6 +188,16 @@ def mkl_cpu_type(cpuinfo: str) -> str | None:
 def installed_versions(names: tuple[str, ...]) -> dict[str, str]:
     """Return the version of each of these distributions that is installed."""
     return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+def _missing_windows_libraries() -> list[str]:
+    missing = []
+    for name in ("VCOMP140.DLL", "MSVCP140.DLL", "VCRUNTIME140_1.DLL"):
+        try:
+            ctypes.CDLL(name)
+        except OSError:
+            missing.append(name)
+    return missing
 
 
 def _cpu_description() -> str:

@@ -1,9 +1,12 @@
 import os
 import re
+import sys
+import warnings
+from unittest.mock import Mock
 
 import pytest
 
-from paddlecls import InputError
+from paddlecls import InputError, parallel, runtime
 from paddlecls.runtime import check_wheels, mkl_cpu_type
 from tests.helpers import ROOT, python
 
@@ -54,6 +57,45 @@ def test_paddle_may_be_imported_first():
         "2",
         python("-c", REPORT, env=unset).stdout.split()[0],
     ]
+
+
+def test_a_containers_quota_limits_the_threads(monkeypatch):
+    monkeypatch.setattr(parallel, "_WANTED_THREADS", "")
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 3)
+    assert parallel.cores.__wrapped__() == 3
+
+
+def test_a_missing_windows_library_is_named(monkeypatch):
+    def load(name):
+        if name == "VCOMP140.DLL":
+            raise FileNotFoundError(name)
+
+    monkeypatch.setattr(runtime, "sys", Mock(platform="win32"))
+    monkeypatch.setattr(runtime, "_keep_freed_memory", Mock())
+    monkeypatch.setattr(runtime.ctypes, "CDLL", load)
+    monkeypatch.setitem(sys.modules, "paddle", None)
+    with pytest.raises(InputError, match=r"needs VCOMP140\.DLL, from .* Redistributable"):
+        runtime.start_paddle.__wrapped__()
+
+
+def test_a_gpu_is_deterministic_while_it_is_held_and_then_all_is_as_before(monkeypatch):
+    runtime.start_paddle()
+    import paddle
+
+    state = {"device": "gpu:0", "FLAGS_cudnn_deterministic": False}
+    monkeypatch.setattr(paddle, "get_device", lambda: state["device"])
+    monkeypatch.setattr(paddle, "set_device", lambda device: state.update(device=device))
+    monkeypatch.setattr(paddle, "get_flags", lambda names: {name: state[name] for name in names})
+    monkeypatch.setattr(paddle, "set_flags", state.update)
+    monkeypatch.setattr(paddle.base.core, "globals", lambda: Mock(is_public=state.__contains__))
+    filters = list(warnings.filters)
+    with pytest.raises(ZeroDivisionError), runtime.using_paddle("gpu:1"):
+        assert state == {"device": "gpu:1", "FLAGS_cudnn_deterministic": True}
+        raise ZeroDivisionError
+    assert state == {"device": "gpu:0", "FLAGS_cudnn_deterministic": False}
+    assert warnings.filters == filters
 
 
 def test_the_gpu_requirements_are_ours_without_paddle():

@@ -1,38 +1,67 @@
 """Faster stand-ins for Paddle's operations on a CPU. Tests hold each to the plain one's results."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
-import paddle
 from paddle import Tensor, nn
 
 from paddlecls._cpu_ops import convolution, elementwise, normalisation, pooling
 from paddlecls.models.backbones.base import Backbone
-from paddlecls.runtime import on_cpu
+from paddlecls.runtime import flags, using_paddle
 
 _StandIns = dict[Callable[..., Tensor], Callable[..., Tensor]]
 
 
 @contextmanager
 def faster(network: nn.Layer) -> Iterator[None]:
-    """Run `network` on the stand-ins for a while. Its parameters and source stay as they are."""
-    # Paddle copies a transposed view ten times more slowly than it transposes outright.
-    flags = paddle.get_flags("FLAGS_use_stride_kernel")
-    paddle.set_flags({"FLAGS_use_stride_kernel": False} if on_cpu() else flags)
-    try:
-        with _standing_in(network, _STAND_INS if on_cpu() else {}), np.errstate(all="ignore"):
+    """Run `network`, forward and backward, on the stand-ins. It is left as it was."""
+    with using_paddle(None) as device:
+        if device != "cpu":
             yield
-    finally:
-        paddle.set_flags(flags)
+            return
+        with (
+            # Paddle copies a transposed view ten times more slowly than it transposes outright.
+            flags({"FLAGS_use_stride_kernel": False}),
+            _standing_in(network, _STAND_INS),
+            np.errstate(all="ignore"),
+            _unwrapping(),
+        ):
+            yield
 
 
-def traceable(network: nn.Layer) -> AbstractContextManager[None]:
+@contextmanager
+def _unwrapping() -> Iterator[None]:
+    """Raise Ctrl-C as itself: Paddle turns whatever a Python backward raises into an OSError.
+
+    A backward cannot catch it, since a pending signal strikes before the first line.
+    """
+    try:
+        yield
+    except OSError as error:
+        for kind in (KeyboardInterrupt, MemoryError):
+            if "GradNodePyLayer" in str(error) and f"{kind.__name__}:" in str(error):
+                raise kind from None
+        raise
+
+
+@contextmanager
+def traceable(network: nn.Layer) -> Iterator[None]:
     """Avoid nearest-neighbour resizing in a graph: Paddle Inference cannot run it with oneDNN."""
-    return _standing_in(
-        network, {nn.Upsample.forward: partial(elementwise.upsample, in_graph=True)}
-    )
+    layers = network.sublayers(include_self=True)
+    before = [vars(layer).get("forward") for layer in layers]
+    try:
+        for layer, forward in zip(layers, before, strict=True):
+            if getattr(forward, "func", None) in _STAND_INS.values():  # within `faster`
+                del vars(layer)["forward"]
+        upsample = partial(elementwise.upsample, in_graph=True)
+        with _standing_in(network, {nn.Upsample.forward: upsample}):
+            yield
+    finally:  # paddle.jit.to_static gives each layer that it rewrites a forward of its own
+        for layer, forward in zip(layers, before, strict=True):
+            vars(layer).pop("forward", None)
+            vars(layer).update({"forward": forward} if forward else {})
 
 
 @contextmanager

@@ -24,7 +24,8 @@ def conv2d(layer: nn.Conv2D, x: Tensor, pool: nn.MaxPool2D | None = None) -> Ten
         and (layer._padding_mode, layer._data_format) == ("zeros", "NCHW")
         and [type(each) for each in padding] == [int, int]
     )
-    if not is_usual or not is_float_batch(x) or x.shape[1] != layer._in_channels:
+    fits = is_float_batch(x, layer.weight, layer.bias) and x.shape[1] == layer._in_channels
+    if not (is_usual and fits):
         y = nn.Conv2D.forward(layer, x)
         return pool(y) if pool else y
     weight = array(layer.weight)

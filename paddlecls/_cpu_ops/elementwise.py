@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from paddlecls._cpu_ops.shards import array, blank, is_float_batch, tensor
+from paddlecls._cpu_ops.shards import array, blank, is_float_batch, is_plain, tensor
 
 
 def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
@@ -21,12 +21,7 @@ def kept(shape: tuple[int, ...], share: float) -> np.ndarray:
 
 def dropout(layer: nn.Dropout, x: Tensor) -> Tensor:
     """Stand in for Dropout, whose own random numbers are slow."""
-    if (
-        layer.training
-        and layer.axis is None
-        and layer.mode == "upscale_in_train"
-        and x.dtype == paddle.float32
-    ):
+    if layer.training and layer.axis is None and layer.mode == "upscale_in_train" and is_plain(x):
         return x * tensor(kept(tuple(x.shape), layer.p))
     return nn.Dropout.forward(layer, x)
 
@@ -36,7 +31,8 @@ def upsample(layer: nn.Upsample, x: Tensor, in_graph: bool = False) -> Tensor:
     is_usual = (
         layer.mode == "nearest" and layer.data_format in (None, "NCHW") and not layer.align_corners
     )
-    if not (is_usual and is_float_batch(x) and isinstance(layer.size, list | tuple)):
+    fits = x.ndim == 4 and min(x.shape[2:]) > 0 if in_graph else is_float_batch(x)
+    if not (is_usual and fits and isinstance(layer.size, list | tuple)):
         return nn.Upsample.forward(layer, x)
     rows, columns = map(_nearest, x.shape[2:], layer.size)
     if in_graph:  # oneDNN miscalculates those products
@@ -55,7 +51,7 @@ def _nearest(old: int, new: int) -> np.ndarray:
 
 def linear(layer: nn.Linear, x: Tensor) -> Tensor:
     """Stand in for Linear, whose bias has a slow gradient."""
-    if layer.bias is None or layer.bias.stop_gradient or x.dtype != paddle.float32:
+    if layer.bias is None or layer.bias.stop_gradient or not is_plain(x, layer.weight, layer.bias):
         return nn.Linear.forward(layer, x)
     return _AddBias.apply(paddle.matmul(x, layer.weight), layer.bias)
 

@@ -19,7 +19,8 @@ def batch_norm(
     """Stand in for BatchNorm2D, perhaps with a ReLU and a `last` layer after it."""
     learns = layer.training and not layer._use_global_stats
     has_parameters = all(p is not None and not p.stop_gradient for p in (layer.weight, layer.bias))
-    is_usual = is_float_batch(x) and layer._data_format == "NCHW" and has_parameters
+    fits = is_float_batch(x, layer.weight, layer.bias, layer._mean, layer._variance)
+    is_usual = fits and layer._data_format == "NCHW" and has_parameters
     if not (is_usual and learns and x.shape[2] * x.shape[3] >= _SMALLEST_MAP):
         x = nn.BatchNorm2D.forward(layer, x)
         x = relu(x) if relu else x

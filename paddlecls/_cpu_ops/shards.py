@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from paddlecls.parallel import cores, spans
+from paddlecls.parallel import after_fork, cores, spans
 from paddlecls.runtime import set_math_threads
 
 Result = TypeVar("Result")
@@ -62,9 +62,17 @@ def total(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0]
 
 
-def is_float_batch(x: Tensor) -> bool:
-    """Tell whether `x` is what the stand-ins are written for."""
-    return x.ndim == 4 and x.dtype == paddle.float32 and 0 not in x.shape
+def is_plain(*tensors: Tensor | None) -> bool:
+    """Tell whether these are float32 in the CPU's memory, and are to be computed with as such."""
+    return not paddle.amp.is_autocast_enabled() and all(
+        each is None or (each.dtype == paddle.float32 and each.place.is_cpu_place())
+        for each in tensors
+    )
+
+
+def is_float_batch(x: Tensor, *parameters: Tensor | None) -> bool:
+    """Tell whether `x` and a layer's parameters are what the stand-ins are written for."""
+    return x.ndim == 4 and 0 not in x.shape and is_plain(x, *parameters)
 
 
 def fitting(batch: Tensor) -> int:
@@ -106,3 +114,6 @@ def each_shard(work: Callable[[slice], Result], count: int, size: int) -> list[R
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores() - 1)
+
+
+after_fork(_pool.cache_clear)  # its threads stay behind in the parent

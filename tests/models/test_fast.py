@@ -1,3 +1,4 @@
+import signal
 import tracemalloc
 from contextlib import nullcontext
 from unittest.mock import Mock
@@ -5,7 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from paddlecls._cpu_ops import convolution, elementwise, faster, normalisation
+from paddlecls._cpu_ops import convolution, elementwise, faster, normalisation, pooling, shards
 from paddlecls.models import DenseCNN, MultiScaleFusion, MyCNN, SmallResNet
 from paddlecls.models.backbones.convnets import Vgg
 
@@ -153,6 +154,37 @@ def test_dropout_drops_its_share_and_follows_paddles_seed():
     np.testing.assert_allclose(
         [np.mean(first.numpy() == 0), first.numpy().max()], [0.25, 4 / 3], atol=0.01
     )
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [convolution._Convolution, normalisation._Normalise, pooling._MaxPool, elementwise._AddBias],
+)
+def test_ctrl_c_in_a_backward_pass_is_a_keyboard_interrupt(operation, monkeypatch):
+    def interrupt(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    network = nn.Sequential(nn.Conv2D(3, 4, 3), nn.MaxPool2D(2), nn.BatchNorm2D(4), nn.Linear(9, 2))
+    monkeypatch.setattr(operation._backward_function, "backward", interrupt)
+    with pytest.raises(KeyboardInterrupt), faster(network):
+        network(paddle.ones([2, 3, 20, 20])).sum().backward()
+
+
+def test_mixed_precision_is_left_to_paddle(monkeypatch):
+    monkeypatch.setattr(shards, "_Memory", Mock(side_effect=AssertionError))
+    network = nn.Sequential(MyCNN(3, 32), nn.Dropout(), nn.Linear(3, 2))
+    with faster(network), paddle.amp.auto_cast(dtype="bfloat16"):
+        monkeypatch.setattr(paddle.amp, "is_autocast_enabled", lambda: True)  # on any CPU
+        network(paddle.ones([2, 3, 32, 32])).sum().backward()
+    assert network[2].weight.grad is not None
+
+
+def test_only_float32_on_the_cpu_is_shared_with_numpy():
+    x = paddle.ones([1, 1, 2, 2])
+    on_gpu = Mock(dtype=paddle.float32, place=Mock(is_cpu_place=lambda: False))
+    assert shards.is_float_batch(x, x, None)
+    for other in (x.astype("bfloat16"), x.astype("float16"), on_gpu):
+        assert not shards.is_float_batch(x, other) and not shards.is_plain(other)
 
 
 def test_steps_leave_no_arrays_behind():
