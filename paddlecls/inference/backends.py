@@ -1,15 +1,16 @@
 """Ways to run a network on batches of arrays, behind one interface."""
 
-import threading
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from paddlecls.arrays import concatenated
+from paddlecls.console import warn
 from paddlecls.errors import InputError
-from paddlecls.inference.graphs import Graph, Predictor, traced
+from paddlecls.inference.graphs import Graph, Predictor, run_layer, trace
 from paddlecls.parallel import cores, spans
 from paddlecls.runtime import using_paddle
 
@@ -17,11 +18,15 @@ if TYPE_CHECKING:
     from paddle import nn
 
 Run = Callable[[np.ndarray], list[np.ndarray]]
+_CUDA = "CUDAExecutionProvider"
 _WORTH_COMPILING = 24  # pictures; compiling takes about as long as that many do without it
 
 
 class Backend:
-    """Runs a network on any number of pictures, one caller at a time."""
+    """Runs a network on any number of pictures, for any number of threads.
+
+    It has no lock of its own, which could deadlock against Paddle's: what it runs takes that one.
+    """
 
     def __init__(
         self, shape: tuple[int, ...], compile_graph: Callable[[], Run], eager: Run | None = None
@@ -31,22 +36,19 @@ class Backend:
         self._compile, self._eager = compile_graph, eager
         self._compiled: Run | None = None
         self._pictures_so_far = 0
-        self._lock = threading.Lock()
 
     def expect(self, pictures: int) -> None:
         """Get ready for this many pictures."""
-        with self._lock:
-            pays = not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING
-            if pictures and pays and not self._compiled:
-                self._compiled = self._compile()
+        pays = not self._eager or self._pictures_so_far + pictures > _WORTH_COMPILING
+        if pictures and pays and not self._compiled:
+            self._compiled = self._compile()
 
     def __call__(self, inputs: np.ndarray) -> list[np.ndarray]:
         """Return the network's outputs."""
         self.expect(len(inputs))
-        with self._lock:
-            self._pictures_so_far += len(inputs)
-            results = [self._run(inputs[span]) for span in spans(len(inputs), self.batch_size)]
-        return concatenated(results)
+        self._pictures_so_far += len(inputs)
+        batches = spans(len(inputs), self.batch_size)
+        return concatenated([self._run(inputs[span]) for span in batches])
 
     def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         if not self._compiled:
@@ -63,41 +65,34 @@ class Backend:
 
 
 def layer_backend(layer: "nn.Layer", shape: tuple[int, ...], device: str = "cpu") -> Backend:
-    """Run a Layer: as it is for a few pictures or on a GPU, and else as a compiled graph."""
-    import paddle
-
-    from paddlecls._cpu_ops import faster
-    from paddlecls.models.layers import evaluating
-
-    def eager(batch: np.ndarray) -> list[np.ndarray]:
-        with using_paddle(device), evaluating(layer), faster(layer):
-            outputs = layer(paddle.to_tensor(batch))
-        return [each.numpy() for each in (outputs if isinstance(outputs, list) else [outputs])]
-
-    def compile_graph() -> Run:
-        if device != "cpu":
-            return eager
-        with using_paddle(device), traced(layer, shape) as folder:
-            return Predictor(folder)
-
-    return Backend(shape, compile_graph, eager)
+    """Run a Layer whose weights are on `device`: on a CPU, compiled once that pays."""
+    eager = partial(run_layer, layer, device=device)
+    if device != "cpu":
+        return Backend(shape, lambda: eager)
+    return Backend(shape, _once(lambda: Predictor(trace(layer, shape)), device), eager)
 
 
 def bfloat16_backend(layer: "nn.Layer", shape: tuple[int, ...]) -> Backend:
     """Run a Layer about twice as fast, to two significant digits. See `runtime.has_bfloat16`."""
-
-    def compile_graph() -> Run:
-        with using_paddle("cpu"), traced(layer, shape) as folder:
-            return Predictor(folder, bfloat16=True)
-
-    return Backend(shape, compile_graph)
+    return Backend(shape, _once(lambda: Predictor(trace(layer, shape), bfloat16=True), "cpu"))
 
 
 def graph_backend(
     graph: Graph, shape: tuple[int, ...], origin: object, onednn: bool, device: str = "cpu"
 ) -> Backend:
     """Run a graph that came from the file `origin`."""
-    return Backend(shape, lambda: Predictor.of(graph, origin, onednn))
+    return Backend(shape, _once(lambda: Predictor.of(graph, origin, onednn, device), device))
+
+
+def _once(compile_graph: Callable[[], Run], device: str) -> Callable[[], Run]:
+    """Let threads that ask at the same time share one compilation."""
+    compiled = cache(compile_graph)
+
+    def in_turn() -> Run:
+        with using_paddle(device):
+            return compiled()
+
+    return in_turn
 
 
 def open_onnx(path: Path, device: str = "cpu") -> tuple[Run, dict[str, str]]:
@@ -105,18 +100,27 @@ def open_onnx(path: Path, device: str = "cpu") -> tuple[Run, dict[str, str]]:
     try:
         import onnxruntime
     except ImportError as error:
-        raise InputError(
-            "ONNX needs an extra. In paddlecls's folder, run: pip install '.[onnx]'"
-        ) from error
+        raise onnx_is_missing(error) from error
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores(), 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores also decode
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
+        providers.insert(0, (_CUDA, {"device_id": int(device.partition(":")[2]), "use_tf32": 0}))
+    stored = path.read_bytes()
     try:
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(stored, options, providers)
     except Exception as error:  # its errors share no base class
         raise InputError(
             f"{path} is not a whole ONNX model ({error!s:.200}). Copy it again."
         ) from error
+    if device != "cpu" and _CUDA not in session.get_providers():
+        warn(f"{path} runs on the CPU. For {device}, install onnxruntime-gpu, not onnxruntime.")
     metadata = session.get_modelmeta().custom_metadata_map
     return lambda batch: session.run(None, {"x": batch}), metadata
+
+
+def onnx_is_missing(error: ImportError) -> InputError:
+    """Say what to install, by a command that leaves a GPU's Paddle alone."""
+    return InputError(f"ONNX needs two packages ({error}). Run: pip install onnx onnxruntime")
