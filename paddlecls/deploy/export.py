@@ -2,7 +2,7 @@
 
 import json
 import pickle
-import tempfile
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,17 +15,10 @@ from paddlecls.console import notice
 from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import CLASSES, draw_animal
 from paddlecls.errors import InputError, suggest
-from paddlecls.files import write_text
-from paddlecls.inference.backends import layer_backend
+from paddlecls.files import new_folder, write_text
+from paddlecls.inference.backends import layer_backend, onnx_is_missing
 from paddlecls.inference.classifier import Classifier
-from paddlecls.inference.graphs import (
-    PARAMETERS_FILE,
-    PROGRAM_FILE,
-    Graph,
-    ascii_path,
-    silenced,
-    traced,
-)
+from paddlecls.inference.graphs import Graph, trace
 from paddlecls.inference.io import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
 from paddlecls.runs import Run, check_vacant
 from paddlecls.runtime import start_paddle
@@ -33,6 +26,8 @@ from paddlecls.runtime import start_paddle
 TOLERANCE = 1e-3
 OUTPUT_NAMES = ("probabilities", "familiarity", "features")
 _WEIGHTS_FILE = "model.pdparams"
+# PaddleX opens only models that it knows by name. The name picks its plain classifier, no network.
+_PADDLEX_NAME = "ResNet18"
 _ODD_SHAPES = ((301, 157), (97, 403), (1333, 1001))
 _MOST_OWN_PICTURES = 8
 
@@ -43,21 +38,25 @@ def export_model(model: Classifier, kind: str, out: Path) -> Path:
         raise InputError(f"There is no format '{kind}'. {suggest(kind, _WRITERS)}")
     check_vacant(out)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-        folder = Path(scratch, "export").absolute()
+    # Not tempfile's folder: on Windows, files made there stay readable by their owner alone.
+    scratch = new_folder(out.absolute().parent / ".export")
+    try:
+        folder = scratch / "export"
         folder.mkdir()
         if exported := _WRITERS[kind](model, folder):
-            _verify(model, exported, _trial_pictures(model, Path(scratch)))
+            _verify(model, exported, _trial_pictures(model, scratch))
         out.mkdir(exist_ok=True)
         for file in sorted(folder.iterdir()):
-            file.rename(out / file.name)
+            shutil.move(file, out / file.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
     return {"paddle": out, "onnx": out / ONNX_FILE, "pdparams": out / _WEIGHTS_FILE}[kind]
 
 
 def _write_paddle(model: Classifier, folder: Path) -> Classifier:
     _graph(model).write(folder)
     preprocess = model.card.preprocess
-    # `Global`, `PreProcess` and `PostProcess` are what PaddleClas's predictor reads.
+    # `Global`, `PreProcess` and `PostProcess` are what PaddleX and PaddleClas read.
     resize = {"size": list(preprocess.size[::-1]), "interpolation": "bilinear", "backend": "pil"}
     normalise = {
         "scale": 1 / 255,
@@ -67,7 +66,7 @@ def _write_paddle(model: Classifier, folder: Path) -> Classifier:
         "channel_num": 3,
     }
     settings = {
-        "Global": {"model_name": model.card.description},
+        "Global": {"model_name": _PADDLEX_NAME},
         "PreProcess": {
             "transform_ops": [
                 {"ResizeImage": resize},
@@ -83,43 +82,20 @@ def _write_paddle(model: Classifier, folder: Path) -> Classifier:
     write_text(
         folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     )
-    return load_model(folder)
+    return load_model(folder, model.device)
 
 
 def _write_onnx(model: Classifier, folder: Path) -> Classifier:
-    start_paddle()
     try:
         import onnx
-        import paddle2onnx
     except ImportError as error:
-        raise InputError(
-            f"ONNX export needs an extra, and Python 3.12 or older ({error}). "
-            "In paddlecls's folder, run: pip install '.[onnx]'"
-        ) from error
-    with tempfile.TemporaryDirectory() as scratch:
-        _graph(model).write(Path(scratch))
-        try:
-            with ascii_path(Path(scratch)) as plain, silenced():
-                # Its default optimiser would run pip.
-                files = (str(plain / name) for name in (PROGRAM_FILE, PARAMETERS_FILE, ONNX_FILE))
-                paddle2onnx.export(*files, opset_version=17, optimize_tool="None")
-            proto = onnx.load_model_from_string(Path(scratch, ONNX_FILE).read_bytes())
-        except (Exception, SystemExit) as error:  # the converter exits on what it doesn't know
-            raise InputError(
-                "paddle2onnx cannot convert this network "
-                f"({error.__context__ or error!s:.160}). Use --format paddle."
-            ) from error
-    renamed = {
-        output.name: name for output, name in zip(proto.graph.output, OUTPUT_NAMES, strict=True)
-    }
-    for node in proto.graph.node:
-        for names in (node.input, node.output):
-            names[:] = [renamed.get(name, name) for name in names]
-    for output in proto.graph.output:
-        output.name = renamed[output.name]
+        raise onnx_is_missing(error) from error
+    from paddlecls.deploy.to_onnx import to_onnx
+
+    proto = to_onnx(_graph(model), OUTPUT_NAMES)
     onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.card.model_dump(mode="json"))})
     (folder / ONNX_FILE).write_bytes(proto.SerializeToString())
-    return load_model(folder / ONNX_FILE)
+    return load_model(folder / ONNX_FILE, "cpu")
 
 
 def _write_pdparams(model: Classifier, folder: Path) -> None:
@@ -156,8 +132,7 @@ def _graph(model: Classifier) -> Graph:
         raise InputError(
             f"{model.path} cannot be converted further. Export from the run's {MODEL_FILE}."
         )
-    with traced(model.layer, model.card.preprocess.shape) as folder:
-        return Graph.read(folder)
+    return trace(model.layer, model.card.preprocess.shape, model.device)
 
 
 def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
@@ -178,7 +153,8 @@ def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
 
 def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) -> None:
     if model.layer is not None:  # a fresh backend runs the Layer itself, not a graph traced from it
-        model = replace(model, backend=layer_backend(model.layer, model.card.preprocess.shape))
+        backend = layer_backend(model.layer, model.card.preprocess.shape, model.device)
+        model = replace(model, backend=backend)
 
     def outputs(classifier: Classifier, some: list[Picture]) -> list[np.ndarray]:
         preprocess = classifier.card.preprocess

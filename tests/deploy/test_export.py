@@ -16,7 +16,7 @@ from tests.helpers import QUICK, ROOT, photo, probabilities, python
 
 pytestmark = pytest.mark.usefixtures("no_report")
 needs_onnx = pytest.mark.skipif(
-    not importlib.util.find_spec("paddle2onnx"), reason="paddle2onnx is not installed"
+    not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))), reason="no ONNX packages"
 )
 OWN_LAYER = """
 import paddle
@@ -104,6 +104,7 @@ def test_the_paddle_export_has_paddleclass_layout_and_prints_only_json(
     assert sorted(os.listdir("out")) == ["inference.json", "inference.pdiparams", "inference.yml"]
     settings = yaml.safe_load(Path("out/inference.yml").read_bytes())
     assert settings["PostProcess"]["Topk"]["label_list"] == small_model.classes
+    assert settings["Global"] == {"model_name": "ResNet18"}  # one that PaddleX knows
     assert (
         cli("infer", "-m", "out", odd_photos[0], "--json").json[0]["label"]
         == small_model.predict(odd_photos[0])[0].label
@@ -124,6 +125,21 @@ def test_pdparams_fill_the_plain_layer(small_model):
     assert np.array_equal(network.head[1].weight, small_model.layer.network.learner.head[1].weight)
     with pytest.raises(InputError, match="weights only"):
         paddlecls.load("out")
+
+
+def test_an_export_has_the_rights_of_any_new_file(small_model, monkeypatch):
+    """On Windows a file keeps the rights of the folder in which it was made."""
+    rights = []
+
+    def write(_, folder):
+        (folder / "model.pdparams").touch()
+        rights.extend(each.stat().st_mode for each in (folder, folder.parent))
+
+    monkeypatch.setitem(export._WRITERS, "pdparams", write)
+    paddlecls.export(small_model, "out", "pdparams")
+    assert os.listdir() == ["out"]
+    Path("usual").mkdir()
+    assert set(rights) == {Path("usual").stat().st_mode}
 
 
 def test_a_wrong_export_is_not_kept(small_model, monkeypatch):
