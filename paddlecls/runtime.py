@@ -1,6 +1,7 @@
 """Paddle's start-up: checking the installation, tuning the process, and choosing the device."""
 
 import ctypes
+import logging
 import os
 import platform
 import re
@@ -56,7 +57,7 @@ def start_paddle() -> None:
     # Paddle warns about any value but 1, and overwrites an unset one for every later library.
     threads = os.environ.pop("OMP_NUM_THREADS", None)
     try:
-        with ignoring("No ccache found"):
+        with ignoring("No ccache found"), _keeping_root_logger():
             import paddle  # noqa: F401
     except (ImportError, OSError) as error:
         if sys.platform == "win32" and (missing := _missing_windows_libraries()):
@@ -188,6 +189,19 @@ def mkl_cpu_type(cpuinfo: str) -> str | None:
 def installed_versions(names: tuple[str, ...]) -> dict[str, str]:
     """Return the version of each of these distributions that is installed."""
     return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+@contextmanager
+def _keeping_root_logger() -> Iterator[None]:
+    """Importing Paddle gives the root logger a handler, and lowers its level to INFO."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        for handler in set(root.handlers).difference(handlers):
+            root.removeHandler(handler)
 
 
 def _missing_windows_libraries() -> list[str]:

@@ -47,6 +47,14 @@ def test_the_users_settings_stand_and_paddle_starts_quietly():
     assert (result.stdout, result.stderr) == ("3 3 0\n", "")
 
 
+def test_starting_paddle_leaves_logging_and_paddles_warnings_alone():
+    code = (
+        "import logging, warnings, paddlecls.models; print(logging.root.level, "
+        "logging.root.handlers, 'ccache' in str(warnings.filters))"
+    )
+    assert python("-c", code).stdout == "30 [] False\n"
+
+
 def test_paddle_may_be_imported_first():
     code = (
         "import paddle; from paddlecls.models import MyCNN; print(MyCNN(2, "
