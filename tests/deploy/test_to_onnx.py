@@ -7,6 +7,7 @@ from paddlecls.inference.graphs import trace
 from paddlecls.models.backbones.pretrained import untrained_backbone
 from paddlecls.models.factory import build_network
 from paddlecls.models.layers import evaluating
+from paddlecls.models.probe import Tapped, View
 
 import paddle  # isort: skip
 from paddle import nn  # isort: skip
@@ -76,6 +77,7 @@ ACTIVATIONS = (
     "PReLU ReLU ReLU6 SELU Sigmoid Silu Softmax Softplus Softshrink Softsign Swish Tanh Tanhshrink "
     "RReLU ThresholdedReLU Dropout Dropout2D AlphaDropout Flatten"
 )
+LIKE_A_SMALLER_ONE = ("dinov2_base", "resnet34", "vgg16")
 LARGE_MODELS = (
     "alexnet densenet121 googlenet inception_v3 mobilenet_v1 mobilenet_v2 resnext50_32x4d "
     "shufflenet_v2_swish vgg11"
@@ -251,16 +253,30 @@ def test_the_usual_operations_of_a_users_layer(family):
 
 @pytest.mark.parametrize("name", registry.NETWORKS)
 def test_every_built_in_network(name):
-    assert_translates(build_network(ModelConfig(name=name), 3, (48, 48), 0, False), (3, 48, 48))
+    size = (150, 150) if name == "scenes_cnn" else (48, 48)
+    assert_translates(build_network(ModelConfig(name=name), 3, size, 0, False), (3, *size))
 
 
-@pytest.mark.parametrize("name", registry.BACKBONES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in LIKE_A_SMALLER_ONE))
+        for name in registry.BACKBONES
+    ],
+)
 def test_every_backbone_with_all_its_taps(name):
     spec = registry.BACKBONES[name]
-    side = 2 * spec.patch if spec.patch > 1 else 32
-    backbone = untrained_backbone(name, (side, side))
-    layer = Through(backbone, lambda layer, x: [layer(x), *layer.tap(x, spec.taps)])
-    assert_translates(layer, (3, side, side), 1e-3)
+    size = (2 * spec.patch if spec.patch > 1 else 32,) * 2
+    layer = Tapped(View(name, size, spec.taps), untrained_backbone(name, size), (40, 36))
+    assert_translates(layer, (3, 40, 36), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["dinov2_small", pytest.param("siglip2_base", marks=pytest.mark.slow)]
+)
+def test_a_transformer_as_it_is_fine_tuned(name):
+    size = (2 * registry.BACKBONES[name].patch,) * 2
+    assert_translates(untrained_backbone(name, size), (3, *size), 1e-3)
 
 
 @pytest.mark.parametrize(
