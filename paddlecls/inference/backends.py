@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,8 +94,8 @@ def _once(compile_graph: Callable[[], Run], device: str) -> Callable[[], Run]:
     return in_turn
 
 
-def open_onnx(path: Path, device: str = "cpu") -> tuple[Run, dict[str, str]]:
-    """Open an ONNX file with ONNX Runtime, and return its metadata too."""
+def open_onnx(model: bytes, origin: object, device: str = "cpu") -> tuple[Run, dict[str, str]]:
+    """Open an ONNX model that came from the file `origin`, and return its metadata too."""
     try:
         import onnxruntime
     except ImportError as error:
@@ -108,15 +107,14 @@ def open_onnx(path: Path, device: str = "cpu") -> tuple[Run, dict[str, str]]:
     providers: list[Any] = ["CPUExecutionProvider"]
     if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
         providers.insert(0, (_CUDA, {"device_id": int(device.partition(":")[2]), "use_tf32": 0}))
-    stored = path.read_bytes()
     try:
-        session = onnxruntime.InferenceSession(stored, options, providers)
+        session = onnxruntime.InferenceSession(model, options, providers)
     except Exception as error:  # its errors share no base class
         raise InputError(
-            f"{path} is not a whole ONNX model ({error!s:.200}). Copy it again."
+            f"{origin} is not a whole ONNX model ({error!s:.200}). Copy it again."
         ) from error
     if device != "cpu" and _CUDA not in session.get_providers():
-        warn(f"{path} runs on the CPU. For {device}, install onnxruntime-gpu, not onnxruntime.")
+        warn(f"{origin} runs on the CPU. For {device}, install onnxruntime-gpu, not onnxruntime.")
     metadata = session.get_modelmeta().custom_metadata_map
     return lambda batch: session.run(None, {"x": batch}), metadata
 

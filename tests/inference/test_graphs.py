@@ -201,7 +201,6 @@ def test_onnx_runs_on_the_gpu_or_says_why_not(available, monkeypatch, caplog):
     runtime = Mock(get_available_providers=lambda: available)
     runtime.InferenceSession().get_providers = lambda: available
     monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
-    Path("model.onnx").touch()
-    open_onnx(Path("model.onnx"), "gpu:1")
+    open_onnx(b"", "model.onnx", "gpu:1")
     first = runtime.InferenceSession.call_args.args[2][0]
     assert first[1]["device_id"] == 1 if available else "runs on the CPU" in caplog.text
