@@ -4,7 +4,6 @@ import json
 import pickle
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,11 @@ from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import CLASSES, draw_animal
 from paddlecls.errors import InputError, suggest
 from paddlecls.files import new_folder, write_text
-from paddlecls.inference.backends import layer_backend, onnx_is_missing
+from paddlecls.inference.backends import Backend, layer_backend, onnx_is_missing
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.graphs import Graph, trace
-from paddlecls.inference.io import CARD_KEY, MODEL_FILE, ONNX_FILE, SETTINGS_FILE, load_model
-from paddlecls.runs import Run, check_vacant
+from paddlecls.inference.io import CARD_KEY, ONNX_FILE, SETTINGS_FILE
+from paddlecls.runs import MODEL_FILE, Run, check_vacant
 from paddlecls.runtime import start_paddle
 
 TOLERANCE = 1e-3
@@ -82,7 +81,7 @@ def _write_paddle(model: Classifier, folder: Path) -> Classifier:
     write_text(
         folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     )
-    return load_model(folder, model.device)
+    return Classifier.load(folder, model.device)
 
 
 def _write_onnx(model: Classifier, folder: Path) -> Classifier:
@@ -95,7 +94,7 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
     proto = to_onnx(_graph(model), OUTPUT_NAMES)
     onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.card.model_dump(mode="json"))})
     (folder / ONNX_FILE).write_bytes(proto.SerializeToString())
-    return load_model(folder / ONNX_FILE, "cpu")
+    return Classifier.load(folder / ONNX_FILE, "cpu")
 
 
 def _write_pdparams(model: Classifier, folder: Path) -> None:
@@ -126,8 +125,8 @@ _WRITERS: dict[str, Callable[[Classifier, Path], Classifier | None]] = {
 
 
 def _graph(model: Classifier) -> Graph:
-    if model.graph:
-        return model.graph
+    if model.parts.graph:
+        return model.parts.graph
     if model.layer is None:
         raise InputError(
             f"{model.path} cannot be converted further. Export from the run's {MODEL_FILE}."
@@ -152,20 +151,20 @@ def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
 
 
 def _verify(model: Classifier, exported: Classifier, pictures: list[Picture]) -> None:
+    backend = model.backend
     if model.layer is not None:  # a fresh backend runs the Layer itself, not a graph traced from it
         backend = layer_backend(model.layer, model.card.preprocess.shape, model.device)
-        model = replace(model, backend=backend)
 
-    def outputs(classifier: Classifier, some: list[Picture]) -> list[np.ndarray]:
+    def outputs(classifier: Classifier, run: Backend, some: list[Picture]) -> list[np.ndarray]:
         preprocess = classifier.card.preprocess
-        return classifier.backend(
-            preprocess.normalise(np.stack([preprocess.pixels(each) for each in some]))
-        )[:2]
+        return run(preprocess.normalise(np.stack([preprocess.pixels(each) for each in some])))[:2]
 
     differences = [
         np.abs(ours - theirs).max()
         for some in (pictures, pictures[:1])
-        for ours, theirs in zip(outputs(model, some), outputs(exported, some), strict=True)
+        for ours, theirs in zip(
+            outputs(model, backend, some), outputs(exported, exported.backend, some), strict=True
+        )
     ]
     worst = float(np.max(differences))
     if not worst <= TOLERANCE or exported.card != model.card:
