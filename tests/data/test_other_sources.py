@@ -15,6 +15,7 @@ from paddlecls.config import DataConfig
 from paddlecls.data.readers import published
 from paddlecls.data.readers.sources import read_source
 from paddlecls.data.sample import CLASSES, PER_CLASS, draw_animal
+from tests.file_server import serving
 from tests.helpers import ROOT, photo
 
 PLANES = np.random.default_rng(0).integers(256, size=(2, 3072), dtype=np.uint8)
@@ -30,12 +31,20 @@ def cifar_archive(path, batch):
     return path
 
 
-def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch):
+@pytest.fixture
+def host(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving({}) as site:
+        monkeypatch.setattr(published, "HOST", site.url)
+        yield site
+
+
+def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch, host):
     archive = cifar_archive(
         tmp_path / "host/cifar-10-python.tar.gz", {"data": PLANES, "labels": [3, 9]}
     )
     monkeypatch.setenv("PADDLECLS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(published, "HOST", archive.parent.as_uri())
+    host.files[archive.name] = archive.read_bytes()
     monkeypatch.setitem(published.DOWNLOADS, "cifar10", {archive.name: "0" * 32})
     options = DataConfig(source="cifar10")
     with pytest.raises(InputError, match="not on this machine"):
@@ -44,7 +53,7 @@ def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch):
         read_source(options)
     published.DOWNLOADS["cifar10"][archive.name] = hashlib.md5(archive.read_bytes()).hexdigest()
     read_source(options)
-    archive.unlink()
+    host.files.clear()
     images = read_source(options)
     assert (images.classes, images.describe_split()) == (["cat", "truck"], "10 train + 2 test")
     assert np.array_equal(

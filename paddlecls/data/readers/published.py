@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paddlecls.console import notice
+from paddlecls.console import notice, progress
 from paddlecls.data.decoding import Picture
 from paddlecls.data.imageset import ImageSet, Row, Split
 from paddlecls.data.readers.trees import Tree
@@ -72,7 +72,7 @@ def fetch_published(name: str, may_download: bool) -> Path:
         notice(f"Downloading {HOST}/{address}, this once.")
         folder.mkdir(exist_ok=True)
         try:
-            download(f"{HOST}/{address}", path, md5)
+            download(f"{HOST}/{address}", path, md5, progress)
         except OSError as error:
             raise InputError(
                 f"{HOST}/{address} could not be downloaded ({error}). "
