@@ -28,7 +28,7 @@ from timing import (
 import paddlecls
 
 GRADIENT = GradientCase("my_cnn", epochs=10)
-LIBRARIES = "import paddle, paddle2onnx, onnxruntime, matplotlib.figure, scipy.sparse"
+LIBRARIES = "import paddle, onnx, onnxruntime, matplotlib.figure, scipy.sparse"
 
 
 def draw_sets(source: Path, folder: Path, count: int) -> tuple[Path, Path]:
@@ -119,7 +119,7 @@ options = arguments.parse_args()
 photos = options.photos.absolute()
 
 warm_up([(sys.executable, "-c", LIBRARIES), (options.peers, "-c", "import timm, cleanvision")])
-for module in ("models", "analysis.board", "analysis.describing", "deploy.export"):
+for module in ("models", "pipeline", "deploy.export"):
     importlib.import_module(f"paddlecls.{module}")  # the Python column leaves imports out
 header("start-up", "ours", "bare Python")
 bare = timed(sys.executable, "-c", "pass").seconds

@@ -1,5 +1,6 @@
 """One training run from start to end: read, train, save, report."""
 
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,7 @@ def run_training(
     trainer: Trainer, images: ImageSet, name: RunName, out: Path | None, resumed: Run | None
 ) -> Classifier:
     """Train, and return the model. Of several processes, only the first writes."""
+    started = time.monotonic()
     where = f"cpu, {count(cores(), 'thread')}" if trainer.device == "cpu" else trainer.device
     shared = f", in each of {distributed.size()} processes" if distributed.size() > 1 else ""
     notice(f"Device: {where}{shared}.")
@@ -44,7 +46,7 @@ def run_training(
         return trainer.fit(data, task, follower).model
     with ExitStack() as logs:
         writer = _RunWriter(data, trainer.config, name, out, resumed, logs)
-        return writer.finish(trainer.fit(data, task, writer))
+        return writer.finish(trainer.fit(data, task, writer), started)
 
 
 class _RunWriter(Monitor):
@@ -74,8 +76,8 @@ class _RunWriter(Monitor):
     def on_epoch(self, row: dict[str, float]) -> None:
         self._board.add_epoch(row)
 
-    def finish(self, fit: Fit) -> Classifier:
-        folder = self._run.folder
+    def finish(self, fit: Fit, started: float) -> Classifier:
+        folder, seconds = self._run.folder, round(time.monotonic() - started, 1)
         (folder / MODEL_FILE).unlink(missing_ok=True)  # from a run that was stopped in its report
         model = Classifier(fit.model.parts, fit.model.save(folder / MODEL_FILE))
         figures = {
@@ -103,7 +105,12 @@ class _RunWriter(Monitor):
             figures = evaluation.as_dict()
         write_json(
             folder / "metrics.json",
-            {**figures, "history": fit.history, "candidates": fit.candidates},
+            {
+                **figures,
+                "training_seconds": seconds,
+                "history": fit.history,
+                "candidates": fit.candidates,
+            },
         )
         return model
 

@@ -152,6 +152,9 @@ class RowsAsPictures(ImageClassifier):
     def fit(self, X, y):
         return super().fit(self.drawn(X), y)
 
+    def __sklearn_tags__(self):
+        return super(ImageClassifier, self).__sklearn_tags__()
+
     def _outputs(self, X):
         return super()._outputs(self.drawn(X))
 

@@ -3,13 +3,14 @@
 import json
 import pickle
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from paddlecls.arrays import read_arrays, under
+from paddlecls.arrays import under
 from paddlecls.console import notice
 from paddlecls.data.decoding import Picture
 from paddlecls.data.sample import CLASSES, draw_animal
@@ -53,7 +54,8 @@ def export_model(model: Classifier, kind: str, out: Path) -> Path:
 
 
 def _write_paddle(model: Classifier, folder: Path) -> Classifier:
-    _graph(model).write(folder)
+    graph = _graph(model)
+    graph.write(folder)
     preprocess = model.card.preprocess
     # `Global`, `PreProcess` and `PostProcess` are what PaddleX and PaddleClas read.
     resize = {"size": list(preprocess.size[::-1]), "interpolation": "bilinear", "backend": "pil"}
@@ -74,12 +76,13 @@ def _write_paddle(model: Classifier, folder: Path) -> Classifier:
             ]
         },
         "PostProcess": {
-            "Topk": {"topk": min(5, len(model.classes)), "label_list": list(model.classes)}
+            "Topk": {"topk": min(5, len(model.classes)), "label_list": list(model.card.classes)}
         },
-        CARD_KEY: model.card.model_dump(mode="json"),
+        CARD_KEY: model.parts.portable_card() | {"parameters_crc32": zlib.crc32(graph.parameters)},
     }
     write_text(
-        folder / SETTINGS_FILE, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+        folder / SETTINGS_FILE,
+        yaml.dump(settings, Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False),
     )
     return Classifier.load(folder, model.device)
 
@@ -92,19 +95,18 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
     from paddlecls.deploy.to_onnx import to_onnx
 
     proto = to_onnx(_graph(model), OUTPUT_NAMES)
-    onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.card.model_dump(mode="json"))})
+    onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.parts.portable_card())})
     (folder / ONNX_FILE).write_bytes(proto.SerializeToString())
     return Classifier.load(folder / ONNX_FILE, "cpu")
 
 
 def _write_pdparams(model: Classifier, folder: Path) -> None:
     """Write the network's weights under the names that its own Layer gives them."""
-    if model.path.suffix != ".safetensors":
+    if not (weights := under("network.", model.parts.named_weights())):
         raise InputError(f"{model.path} is an export. Weights come from the run's {MODEL_FILE}.")
     start_paddle()
     from paddlecls.models.weights import read_weights
 
-    weights = under("weights.network.", read_arrays(model.path)[0])
     if all(name.startswith("learner.") for name in weights):
         weights = under("learner.", weights)
     with (folder / _WEIGHTS_FILE).open("wb") as file:
@@ -140,10 +142,10 @@ def _trial_pictures(model: Classifier, folder: Path) -> list[Picture]:
     for path, name, shape in zip(paths, CLASSES, _ODD_SHAPES, strict=False):
         draw_animal(name, 0).resize(shape).save(path)
     try:
-        scored = Run.holding(model.path).evaluation().scored
+        predictions = Run.holding(model.path).evaluation().predictions
         paths += [
-            Path(scored.names[row])
-            for row in np.argsort(scored.top_scores[:, 0])[:_MOST_OWN_PICTURES]
+            Path(predictions.names[row])
+            for row in np.argsort(predictions.top_scores[:, 0])[:_MOST_OWN_PICTURES]
         ]
     except InputError:  # the model has been moved on its own
         pass

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Run = Callable[[np.ndarray], list[np.ndarray]]
 _CUDA = "CUDAExecutionProvider"
+_LARGE_PARAMETERS = 80_000_000
 _WORTH_COMPILING = 24  # pictures; compiling takes about as long as that many do without it
 
 
@@ -28,10 +29,16 @@ class Backend:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], compile_graph: Callable[[], Run], eager: Run | None = None
+        self,
+        shape: tuple[int, ...],
+        compile_graph: Callable[[], Run],
+        eager: Run | None = None,
+        is_large: bool = False,
     ) -> None:
         """`eager` serves until enough pictures have come for `compile_graph` to pay."""
         self.batch_size = int(np.clip(16 * 224**2 // (shape[1] * shape[2]), 4, 128))
+        if is_large:  # each batch size keeps a copy of the weights, and small ones are as quick
+            self.batch_size = 4
         self._compile, self._eager = compile_graph, eager
         self._compiled: Run | None = None
         self._pictures_so_far = 0
@@ -68,12 +75,19 @@ def layer_backend(layer: "nn.Layer", shape: tuple[int, ...], device: str = "cpu"
     eager = partial(run_layer, layer, device=device)
     if device != "cpu":
         return Backend(shape, lambda: eager)
-    return Backend(shape, _once(lambda: Predictor(trace(layer, shape)), device), eager)
+    return Backend(
+        shape, _once(lambda: Predictor(trace(layer, shape)), device), eager, _is_large(layer)
+    )
 
 
 def bfloat16_backend(layer: "nn.Layer", shape: tuple[int, ...]) -> Backend:
     """Run a Layer about twice as fast, to two significant digits. See `runtime.has_bfloat16`."""
-    return Backend(shape, _once(lambda: Predictor(trace(layer, shape), bfloat16=True), "cpu"))
+    return Backend(
+        shape,
+        _once(lambda: Predictor(trace(layer, shape), bfloat16=True), "cpu"),
+        None,
+        _is_large(layer),
+    )
 
 
 def graph_backend(
@@ -81,6 +95,10 @@ def graph_backend(
 ) -> Backend:
     """Run a graph that came from the file `origin`."""
     return Backend(shape, _once(lambda: Predictor.of(graph, origin, onednn, device), device))
+
+
+def _is_large(layer: "nn.Layer") -> bool:
+    return bool(sum(np.prod(each.shape) for each in layer.parameters()) > _LARGE_PARAMETERS)
 
 
 def _once(compile_graph: Callable[[], Run], device: str) -> Callable[[], Run]:

@@ -58,13 +58,17 @@ class Parts:
         run = open_onnx(self.onnx or b"", origin, self.device)[0]
         return Backend(shape, lambda: run)
 
+    def named_weights(self) -> Weights:
+        """Return the Scorer's arrays. An export has none."""
+        if not self.layer:
+            return self.weights or {}
+        from paddlecls.models.weights import weights_of
+
+        return weights_of(self.layer)
+
     def stored(self) -> tuple[Weights, dict[str, Any]]:
         """Return the arrays and the header of the model file."""
-        weights = self.weights or {}
-        if self.layer:
-            from paddlecls.models.weights import weights_of
-
-            weights = weights_of(self.layer)
+        weights = self.named_weights()
         arrays = prefixed("weights.", {name: _halved(value) for name, value in weights.items()})
         files = {"onnx": self.onnx} | prefixed("graph.", self.graph._asdict() if self.graph else {})
         arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items() if data}
@@ -84,7 +88,14 @@ class Parts:
             parts = replace(parts, device=resolve_device(device))
             if parts.architecture["kind"] == "graph":
                 graph = Graph(*(arrays[f"graph.{name}"].tobytes() for name in Graph._fields))
-                return replace(parts, graph=graph, weights=weights)
+                return replace(
+                    parts,
+                    graph=graph,
+                    weights={
+                        n: v.astype(np.float32) if v.dtype == np.float16 else v
+                        for n, v in weights.items()
+                    },
+                )
             from paddlecls.models.factory import rebuild
 
             with using_paddle(parts.device):

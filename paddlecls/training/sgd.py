@@ -18,6 +18,7 @@ from paddlecls.console import count, notice, progress
 from paddlecls.data.imageset import ImageSet, Split
 from paddlecls.data.stores import OutputStore
 from paddlecls.errors import InputError
+from paddlecls.inference.graphs import trace
 from paddlecls.models.factory import build_network
 from paddlecls.models.layers import evaluating
 from paddlecls.models.scorer import logits_and_embedding
@@ -106,6 +107,9 @@ class GradientTrainer(Trainer):
         if not registry.is_users_layer(model.name):
             stored = model.model_dump(mode="json", exclude={"weights"})
             self.architecture = {"kind": "layers", "model": stored, "seed": config.seed}
+        else:  # a Layer that can't be saved is refused before the work
+            with self._paddle():
+                trace(self.network, self.data.scan.preprocess.shape, self.device)
         self.held_out = images.where(Split.VALIDATION)
         # Test pictures may draw the curve, but only validation pictures ever choose anything.
         self._watched = self.held_out if len(self.held_out) else images.where(Split.TEST)

@@ -129,6 +129,7 @@ def test_every_odd_form_of_a_real_photo(tmp_path):
 
 
 def test_pillows_own_pixel_limit_is_neither_obeyed_nor_changed(monkeypatch):
+    content = encoded(PHOTO)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    assert decode(encoded(PHOTO), "x").size == PHOTO.size
+    assert decode(content, "x").size == PHOTO.size
     assert Image.MAX_IMAGE_PIXELS == 10

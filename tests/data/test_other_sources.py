@@ -12,6 +12,7 @@ from PIL import Image
 
 from paddlecls import InputError
 from paddlecls.config import DataConfig
+from paddlecls.data.decoding import decode
 from paddlecls.data.readers import published
 from paddlecls.data.readers.sources import read_source
 from paddlecls.data.sample import CLASSES, PER_CLASS, draw_animal
@@ -57,7 +58,7 @@ def test_cifar_by_name_is_checked_and_cached(tmp_path, monkeypatch, host):
     images = read_source(options)
     assert (images.classes, images.describe_split()) == (["cat", "truck"], "10 train + 2 test")
     assert np.array_equal(
-        images.pictures[1].decode(), PLANES[1].reshape(3, 32, 32).transpose(1, 2, 0)
+        decode(images.pictures[1].read(), "").image, PLANES[1].reshape(3, 32, 32).transpose(1, 2, 0)
     )
 
 
@@ -83,7 +84,10 @@ def test_idx_files(tmp_path, labels, first):
                 gzip.compress(head + values.astype(np.uint8).tobytes())
             )
     images = read_source(DataConfig(), tmp_path)
-    assert (images.classes[images.labels[0]], images.pictures[0].decode().size) == (first, (28, 28))
+    assert (images.classes[images.labels[0]], decode(images.pictures[0].read(), "").size) == (
+        first,
+        (28, 28),
+    )
 
 
 @pytest.mark.skipif(
@@ -121,7 +125,7 @@ def test_pictures_from_python(tmp_path):
     for source, given in [*forms, ([(f"{at}.png", at % 2) for at in range(3)], None)]:
         images = read_source(DataConfig(), source, given)
         assert (images.classes, images.labels.tolist()) == (["0", "1"], labels)
-        assert np.array_equal(images.pictures[2].decode(), arrays[2])
+        assert np.array_equal(decode(images.pictures[2].read(), "").image, arrays[2])
     with pytest.raises(InputError, match="3 pictures but 2 labels"):
         read_source(DataConfig(), pictures, [0, 1])
 

@@ -12,7 +12,7 @@ import paddlecls
 from paddlecls import InputError
 from paddlecls.deploy import export
 from paddlecls.models import MyCNN
-from tests.helpers import QUICK, ROOT, photo, probabilities, python
+from tests.helpers import QUICK, ROOT, photo, python
 
 pytestmark = pytest.mark.usefixtures("no_report")
 needs_onnx = pytest.mark.skipif(
@@ -50,7 +50,7 @@ def odd_photos():
 
 def assert_same_answers(model, other, pictures):
     np.testing.assert_allclose(
-        probabilities(other, pictures), probabilities(model, pictures), atol=1e-3
+        other.predict_proba(pictures), model.predict_proba(pictures), atol=1e-3
     )
     assert [(p.label, p.unfamiliar) for p in other.predict(pictures)] == [
         (p.label, p.unfamiliar) for p in model.predict(pictures)
@@ -91,7 +91,7 @@ def test_the_manuals_onnx_example_agrees_with_the_default_model(cli, default_mod
         env=os.environ | {"PYTHONUTF8": "1"},
     ).stdout.splitlines()
     np.testing.assert_allclose(
-        json.loads(printed[1]), probabilities(default_model, "photo.jpg")[0], atol=1e-3
+        json.loads(printed[1]), default_model.predict_proba("photo.jpg")[0], atol=1e-3
     )
     assert printed[0].startswith(default_model.predict("photo.jpg")[0].label_names[0])
     assert paddlecls.load("shipped").card.thresholds == default_model.card.thresholds

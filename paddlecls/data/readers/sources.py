@@ -90,23 +90,14 @@ def _read_sources(
             warn(text)
     name = " + ".join(s if s == SAMPLE_SOURCE else str(path) for s, path in paths.items())
     reading = _join(name, readings) if len(readings) > 1 else reading
-    images = ImageSet.of(name, reading.form, reading.rows, reading.order)
-    trained = [
-        c for c, size in zip(images.classes, images.counts(Split.TRAIN), strict=True) if size
-    ]
-    if len(trained) == 1 < len(images.classes) and not known:
-        warn(
-            f"The training pictures are all of '{trained[0]}'. Move some of "
-            f"{some(c for c in images.classes if c != trained[0])} among them to train a model."
-        )
-    return images
+    return ImageSet.of(name, reading.form, reading.rows, reading.order)
 
 
 def _locate(source: Any, may_download: bool) -> Path:
     if source == SAMPLE_SOURCE:
         notice(
             "This is a sample of drawings, not photos. To train on real ones, add their folder or "
-            "zip: python tools/train.py -c configs/animals.yaml animals.zip"
+            "zip to the command, as in: paddlecls train -c animals animals.zip"
         )
         return sample_folder()
     if source in NAMED_SOURCES and not os.path.exists(source):
