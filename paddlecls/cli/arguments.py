@@ -67,7 +67,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error(
             f"'{unknown[0]}' is one argument too many; put quotes round a path with spaces"
         )
-    if "model" in options and bool(options.model) == bool(options.config):
-        parser.error("name a model, with either -m MODEL or -c CONFIG")
+    if "config" in options and "model" in options:
+        given = [options.model, options.config, getattr(options, "classes", None)]
+        if sum(map(bool, given)) != 1:
+            by_names = ", or else give --classes" * ("classes" in options)
+            parser.error(f"name a model, with either -m MODEL or -c CONFIG{by_names}")
     options.command = command
     return options

@@ -94,6 +94,28 @@ def run_infer(options: Namespace) -> int:
     return infer(path, load_recipe(None, reading), options)
 
 
+def run_label(options: Namespace) -> None:
+    """Serve the labelling page until interrupted."""
+    from paddlecls.cli.label import label
+
+    label(options)
+
+
+def run_compare(options: Namespace) -> None:
+    """Compare models."""
+    from paddlecls.cli.compare import compare
+
+    compare(options)
+
+
+def run_shrink(options: Namespace) -> None:
+    """Teach a small model."""
+    from paddlecls.cli.shrink import shrink
+
+    path, reading = _model_and_reading(options)
+    shrink(path, load_recipe(None, reading), options)
+
+
 def run_check(options: Namespace) -> None:
     """Print what is wrong with a source."""
     audit = api.check(tuple(options.sources), overrides=options.overrides)

@@ -28,6 +28,7 @@ def _eval(add: Add) -> None:
 
 def _infer(add: Add) -> None:
     _model(add)
+    add("--classes", metavar="NAMES", help='no model: go by these names alone, as in "deer,fox"')
     add(
         "paths",
         nargs="*",
@@ -40,7 +41,32 @@ def _infer(add: Add) -> None:
     add_file("--csv", help="write a CSV")
     add_file("--plot", help="draw the first 24 pictures beside their probabilities")
     add("--explain", action="store_true", help="draw heat maps (to --plot, or a new explain.png)")
+    add("--least-sure-first", action="store_true", help="list the pictures in that order")
     add("--sort-into", type=Path, metavar="DIR", help="copy each picture into its class's folder")
+
+
+def _label(add: Add) -> None:
+    add("photos", metavar="PHOTOS", help="a folder of photos")
+    add("--classes", metavar="NAMES", help='start from these names, as in "deer,fox,empty"')
+    add("-m", "--model", help="start from this model's guesses, and review its run's suspects")
+    add("--labels", type=Path, metavar="FILE", help="default: labels.csv in the folder of photos")
+    add("--port", type=int, metavar="N", help="default: any that is free")
+    add("--no-browser", action="store_true", help="only print the page's address")
+
+
+def _compare(add: Add) -> None:
+    add("runs", nargs="+", metavar="RUN", help="runs' folders, model files or exports")
+    add("--on", metavar="SOURCE", help="labelled pictures (default: the runs' held-out ones)")
+    add("--json", action="store_true", help="print one JSON array")
+    add("--out", type=Path, metavar="DIR", help="a new folder for the page (default: under runs/)")
+    _overrides(add)
+
+
+def _shrink(add: Add) -> None:
+    _model(add)
+    add("photos", nargs="*", metavar="PHOTOS", help="more photos to learn from, without labels")
+    add("--ms", type=float, metavar="N", help="the most milliseconds that one picture may take")
+    add("--out", type=Path, metavar="RUN", help="the run's folder (default: a new one under runs/)")
 
 
 def _check(add: Add) -> None:
@@ -95,6 +121,9 @@ COMMANDS: dict[str, tuple[str, Callable[[Add], None]]] = {
     "train": ("train a classifier", _train),
     "eval": ("score a model on labelled pictures", _eval),
     "infer": ("classify pictures", _infer),
+    "label": ("label a folder of photos in the browser, helped by a model", _label),
+    "compare": ("compare models on pictures that none of them trained on", _compare),
+    "shrink": ("teach a small, quick model from a large one", _shrink),
     "check": ("look for what is wrong with a set of pictures", _check),
     "export": ("write a model for Paddle Inference or ONNX, and verify it", _export),
     "serve": ("classify pictures over HTTP, with a page to drop them on", _serve),
