@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -204,7 +205,23 @@ def open_file(content: bytes) -> Image.Image:
                 return plugin(io.BytesIO(content), "")
             except (SyntaxError, IndexError, TypeError, struct.error):
                 break
+            except Image.DecompressionBombError:
+                if kind != "JPEG":
+                    raise
+                return _open_large_jpeg(content, plugin)
     raise UnidentifiedImageError
+
+
+def _open_large_jpeg(content: bytes, plugin: Any) -> Image.Image:
+    """A 200-megapixel phone's photo passes Pillow's limit, so its header is shown one pixel."""
+    at = 2
+    while content[at + 1] not in (0xC0, 0xC1, 0xC2):  # the segment that gives the size
+        at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+    size = struct.unpack_from(">HH", content, at + 5)[::-1]
+    image = plugin(io.BytesIO(content[: at + 5] + b"\0\1\0\1" + content[at + 9 :]), "")
+    image._size, image.fp = size, io.BytesIO(content)
+    image.tile = [tile._replace(extents=(0, 0, *size)) for tile in image.tile]
+    return image
 
 
 @cache

@@ -10,6 +10,7 @@ from paddlecls.features.scaling import Standardised
 from paddlecls.training.selection import Sample
 
 _SAME_SCENE = 0.6  # the mean cosine of early features, between two clusters of one class
+_LARGEST = 0.8  # of its class: what nearly a whole class shares is the class's own look
 _MOST_CLUSTERED = 2000
 
 
@@ -26,8 +27,12 @@ def scene_groups(sample: Sample, blocks: Sequence[Standardised]) -> np.ndarray:
         cosines = sum(each @ each.T for each in vectors) / len(blocks)
         distances = (1 - cosines[np.triu_indices(len(members), 1)]).clip(0)  # type: ignore[index]
         tree = hierarchy.linkage(distances, "average")
-        clusters = hierarchy.fcluster(tree, 1 - _SAME_SCENE, "distance")
-        if clusters.max() == 1:  # a class can't be held out whole: take its two most unlike halves
-            clusters = hierarchy.fcluster(tree, 2, "maxclust")
-        scenes[members] = members[np.unique(clusters, return_index=True)[1]][clusters - 1]
+        waiting = [hierarchy.to_tree(tree)]
+        while waiting:
+            node = waiting.pop()
+            is_scene = node.dist <= 1 - _SAME_SCENE and node.count <= _LARGEST * len(members)
+            if is_scene or node.is_leaf():
+                scenes[members[node.pre_order()]] = members[node.pre_order()[0]]
+            else:
+                waiting += [node.left, node.right]
     return joined(sample.groups, scenes)

@@ -14,7 +14,7 @@ from paddlecls.data.imageset import ImageSet, Split
 from paddlecls.data.stores import RowStore
 from paddlecls.evaluation.proportions import Proportion
 from paddlecls.features.views import ViewFeatures
-from paddlecls.inference.backends import layer_backend
+from paddlecls.inference.graphs import run_layer
 from paddlecls.inference.stages import probe_outputs
 from paddlecls.models.probe import Probe, View, Views
 from paddlecls.models.weights import fill
@@ -143,10 +143,10 @@ class ProbeTrainer(Trainer):
         preprocess, seconds = self.data.scan.preprocess, []
         picture = np.zeros((1, *preprocess.shape), np.float32)
         for stage in filter(None, (self.network, self.network.second)):
-            run, times = layer_backend(stage.views, preprocess.shape, self.device), []
+            times = []
             for _ in range(2):
                 start = time.perf_counter()
-                run(picture)
+                run_layer(stage.views, picture, self.device)
                 times.append(time.perf_counter() - start)
             seconds.append(min(times))
         harder = f", or {1000 * sum(seconds):.0f} ms if it is hard" if seconds[1:] else ""

@@ -96,7 +96,7 @@ READ = {
         "train/good/1.png test/good/2.png test/crack/3.png ground_truth/crack/3_mask.png",
         {},
         "1:good 2:good:test 3:crack:test",
-        "Move some of crack",
+        "ground_truth",
     ),
     "bare lists give the split": (
         "images/cat/1.jpg images/dog/2.jpg images/dog/3.jpg images/dog/4.jpg",

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import paddlecls
+from paddlecls.data import levels
 from paddlecls.data.decoding import Picture, decode
 from paddlecls.data.scan import scan
 from paddlecls.data.transforms import Preprocess
@@ -83,5 +84,6 @@ def test_the_scale_is_said_and_travels_with_the_model_and_its_export(caplog):
             "dim",
             "bright",
         ] * 4
+    levels._warn_once.cache_clear()
     model.predict(frame(0, np.uint16, 30000, 9000))
     assert "on another scale" in caplog.text

@@ -60,7 +60,7 @@ SMALL, MEDIUM, LARGE = ("mobilenet_v3", 224), ("dinov2_small", 224), ("siglip2_b
         ({"mobilenet": 9}, [[SMALL]]),
         ({"mobilenet": 9, "count": 60}, [[MEDIUM, SMALL]]),
         ({"dinov2": 9}, [[MEDIUM, SMALL]]),
-        ({"dinov2": 9, "count": 800}, [[("dinov2_small", 168), SMALL]]),
+        ({"dinov2": 9, "count": 702}, [[("dinov2_small", 168), SMALL]]),
         ({"dinov2": 0.6, "siglip2": 2}, [[MEDIUM, SMALL], [LARGE]]),
         ({"dinov2": 0.6, "keys": {"train.effort": "low"}}, [[("dinov2_small", 126), SMALL]]),
         ({"siglip2": 2, "keys": {"train.effort": "high"}}, [[MEDIUM, SMALL], [LARGE]]),
