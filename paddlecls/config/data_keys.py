@@ -42,6 +42,9 @@ class DataConfig(Section):
     label_column: str | None = key(
         None, "The column of a table that holds the labels, where that is not clear."
     )
+    multi_label: bool | None = key(
+        None, "Whether a picture may have several labels, where the source leaves that unclear."
+    )
     encoding: str | None = key(
         None, "The encoding of lists, tables and an archive's names, if not UTF-8."
     )

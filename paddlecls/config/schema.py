@@ -11,7 +11,7 @@ from pydantic import (
 
 from paddlecls import registry
 from paddlecls.config.data_keys import DataConfig
-from paddlecls.config.keys import OpenFraction, Section, key
+from paddlecls.config.keys import Fraction, OpenFraction, Section, key
 from paddlecls.config.model_keys import ModelConfig
 from paddlecls.config.train_keys import AugmentConfig, TrainConfig
 
@@ -27,6 +27,14 @@ class DecisionConfig(Section):
 
     recall: dict[str, OpenFraction] = key(
         {}, "The share of a class that must be caught, as in `{defect: 0.99}`."
+    )
+    threshold: dict[str, Fraction] = key(
+        {},
+        "A class's threshold, set by hand, as in `{defect: 0.2}`. "
+        "`infer`, `eval`, `export` and `serve` take it too.",
+    )
+    sure: OpenFraction = key(
+        0.99, "How often the answers that are not marked unsure must be right."
     )
 
 

@@ -109,7 +109,11 @@ def audit(data: ScannedSet) -> Audit:
         _, member, sizes = np.unique(numbers, return_inverse=True, return_counts=True)
         shared = np.flatnonzero((sizes[member] > 1) & (numbers >= 0))
         found = (shared[members] for members in members_of(numbers[shared]))
-        kept = (rows for rows in found if differing_in is None or np.ptp(differing_in[rows]))
+        kept = (
+            rows
+            for rows in found
+            if differing_in is None or (differing_in[rows] != differing_in[rows[0]]).any()
+        )
         return sorted([images.pictures[row].name for row in rows] for rows in kept)
 
     try:
@@ -118,7 +122,7 @@ def audit(data: ScannedSet) -> Audit:
     except InputError as error:
         refusal = f"Training would stop: {error}"
     sides = {part.name.lower(): images.counts(part) for part in Split if len(images.where(part))}
-    totals = np.bincount(images.labels)
+    totals = np.sum(list(sides.values()), axis=0)
     by_area = facts[np.argsort(facts["width"].astype(int) * facts["height"])]
     ranks = {"smallest": 0, "median": len(facts) // 2, "largest": -1}
     return Audit(
@@ -138,7 +142,7 @@ def audit(data: ScannedSet) -> Audit:
         unreadable=[{"file": error.name, "reason": error.reason} for error in data.scan.unreadable],
         duplicates=sets(exact),
         near_duplicates=sets(copies, exact),
-        label_conflicts=sets(copies, images.labels),
+        label_conflicts=sets(copies, images.truth),
         leaks=sets(copies, images.splits),
         group_leaks=sets(images.groups, images.splits) + sets(bursts, images.splits),
         unlabelled=len(images.unlabelled),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -63,11 +63,36 @@ def splits_named(names: Iterable[str]) -> dict[str, Split]:
     return parts | dict.fromkeys(final if final != held_out else (), Split.TEST)
 
 
+class LabelSet(frozenset[str]):
+    """All the labels of one picture, where there may be several. An empty one is a label too."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return " + ".join(sorted(self))
+
+
+Labelling = str | LabelSet | None  # none for a picture that nobody has labelled
+
+
+def names_in(label: Labelling) -> Collection[str]:
+    """Return the classes that a row's label names."""
+    return [label] if isinstance(label, str) else () if label is None else label
+
+
+def renamed(label: Labelling, names: Mapping[str, str]) -> Labelling:
+    """Return a row's label with each class under its new name, if it has one."""
+    if isinstance(label, LabelSet):
+        return LabelSet(names.get(each, each) for each in label)
+    return label and names.get(label, label)
+
+
 class Row(NamedTuple):
     """One picture, as a reader finds it."""
 
     picture: Picture
-    label: str | None  # none for a picture that nobody has labelled
+    label: Labelling
     part: Split = Split.TRAIN
     group: str = ""
 
@@ -85,30 +110,45 @@ class ImageSet:
     groups: np.ndarray  # a number for each of the user's groups; -1 for none
     unlabelled: Sequence[Picture] = ()  # the source's other pictures
     label_type: str = "str"  # or "int", "float" or "bool", for labels from Python
+    # Where a picture may have several labels: whether it has each class. `labels` is then each
+    # picture's rarest class, by which splits and samples keep every class.
+    matrix: np.ndarray | None = None
 
     @classmethod
     def of(cls, name: str, form: str, rows: Sequence[Row], order: Sequence[str] = ()) -> "ImageSet":
         """Number the classes, by `order` where the source gives one and else by name."""
         unlabelled = [row.picture for row in rows if row.label is None]
         rows = [row for row in rows if row.label is not None]
-        if not rows:
+        if not any(len(names_in(row.label)) for row in rows):
             raise InputError(f"{name} holds no labelled pictures. Put them in a folder a class.")
-        spelling = {label: same_spelling(label) for label in {str(row.label) for row in rows}}
+        given = {row.label for row in rows}
+        spelling = {
+            label: same_spelling(label) for label in {n for label in given for n in names_in(label)}
+        }
         present = set(spelling.values())
         check_class_count(name, len(present))
         ordered = [c for c in dict.fromkeys(map(same_spelling, order)) if c in present]
         classes = ordered + _sorted_classes(present - set(ordered))
         number = {label: at for at, label in enumerate(classes)}
         groups = {group: at for at, group in enumerate(sorted({r.group for r in rows} - {""}))}
+        matrix = None
+        if any(isinstance(label, LabelSet) for label in given):
+            matrix = np.zeros((len(rows), len(classes)), bool)
+            for ticks, row in zip(matrix, rows, strict=True):
+                ticks[[number[spelling[each]] for each in names_in(row.label)]] = True
+            labels = _rarest(matrix)
+        else:
+            labels = np.array([number[spelling[str(row.label)]] for row in rows])
         return cls(
             name,
             form,
             classes,
             [row.picture for row in rows],
-            np.array([number[spelling[str(row.label)]] for row in rows]),
+            labels,
             np.array([row.part for row in rows], np.int8),
             np.array([groups.get(row.group, -1) for row in rows]),
             unlabelled,
+            matrix=matrix,
         )
 
     def __len__(self) -> int:
@@ -118,6 +158,11 @@ class ImageSet:
     def names(self) -> list[str]:
         """Each picture's name."""
         return [picture.name for picture in self.pictures]
+
+    @property
+    def truth(self) -> np.ndarray:
+        """What a Task learns: each picture's class, or its row of the matrix."""
+        return self.labels if self.matrix is None else self.matrix
 
     @property
     def is_split(self) -> bool:
@@ -134,6 +179,8 @@ class ImageSet:
 
     def counts(self, part: Split) -> np.ndarray:
         """Return one side's number of pictures in each class."""
+        if self.matrix is not None:
+            return np.asarray(self.matrix[self.splits == part].sum(0))
         return np.bincount(self.labels[self.splits == part], minlength=len(self.classes))
 
     def take(self, positions: np.ndarray) -> "ImageSet":
@@ -144,19 +191,25 @@ class ImageSet:
             labels=self.labels[positions],
             splits=self.splits[positions],
             groups=self.groups[positions],
+            matrix=None if self.matrix is None else self.matrix[positions],
         )
 
     def with_classes(self, classes: Sequence[str], whose: str) -> "ImageSet":
         """Renumber the labels by name, so that a missing class shifts nothing."""
         number = {name: at for at, name in enumerate(classes)}
-        used = [self.classes[label] for label in np.unique(self.labels)]
+        sizes = np.sum([self.counts(part) for part in Split], axis=0)
+        used = [c for c, size in zip(self.classes, sizes, strict=True) if size]
         if unknown := [f"'{name}'" for name in used if name not in number]:
             raise InputError(
                 f"{self.name} has the class {some(unknown)}, which is not among {whose} "
                 f"({some(classes, 8)}). Rename or remove it, or train with pictures of it."
             )
         renumbered = np.array([number.get(name, -1) for name in self.classes])
-        return replace(self, classes=list(classes), labels=renumbered[self.labels])
+        if self.matrix is None:
+            return replace(self, classes=list(classes), labels=renumbered[self.labels])
+        matrix = np.zeros((len(self), len(classes)), bool)
+        matrix[:, renumbered[renumbered >= 0]] = self.matrix[:, renumbered >= 0]
+        return replace(self, classes=list(classes), labels=_rarest(matrix), matrix=matrix)
 
     def describe(self) -> str:
         """Say in one line how the source was understood."""
@@ -164,6 +217,8 @@ class ImageSet:
             f"{self.name}: {self.form}, {count(len(self), 'picture')} in "
             f"{count(len(self.classes), 'class', 'classes')} ({some(self.classes, 7)})"
         )
+        if self.matrix is not None:
+            text += f", {self.matrix.sum(1).mean():.1f} labels a picture"
         if self.groups.max() >= 0:
             text += f" and {count(len(np.unique(self.groups[self.groups >= 0])), 'group')}"
         if self.unlabelled:
@@ -188,6 +243,12 @@ def check_class_count(name: str, classes: int) -> None:
             f"{name} has {classes:,} classes and the limit is {limits.CLASSES:,}. "
             "Check that its labels are classes and not, say, one name a picture."
         )
+
+
+def _rarest(matrix: np.ndarray) -> np.ndarray:
+    """A picture with no label goes with the commonest class."""
+    order = np.argsort(matrix.sum(0), kind="stable")
+    return np.where(matrix.any(1), order[matrix[:, order].argmax(1)], order[-1])
 
 
 def _sorted_classes(names: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from paddlecls.data.decoding import Content, Picture, channels_last, is_picture_name
-from paddlecls.data.imageset import ImageSet, Row
+from paddlecls.data.imageset import ImageSet, LabelSet, Row
+from paddlecls.data.readers.reading import settle_task
 from paddlecls.data.readers.trees import is_archive, open_tree, walk
 from paddlecls.errors import InputError
 
@@ -70,11 +71,17 @@ def no_pictures(place: Path | None) -> InputError:
 def read_memory(
     source: Any,
     labels: Any = None,
+    *,
     bgr: bool = False,
     groups: Any = None,
+    several: bool | None = None,
+    known: Collection[str] = (),
     minus_one_is_a_class: bool = False,
 ) -> ImageSet:
-    """Read pictures with their `labels`, or a Dataset or other sequence of (picture, label)."""
+    """Read pictures with their `labels`, or a Dataset or other sequence of (picture, label).
+
+    `several` is `data.multi_label`, and `known` are a model's classes.
+    """
     if isinstance(source, ImageSet):
         return source
     if isinstance(getattr(source, "images", None), ImageSet):  # our own ImageListDataset
@@ -86,22 +93,39 @@ def read_memory(
         pictures, labels = _from_pairs(source, bgr)
     else:
         pictures = [as_picture(item, at, bgr) for at, item in enumerate(as_items(source))]
-    labels = _one_each(labels, pictures, "labels")
-    groups = [None] * len(pictures) if groups is None else _one_each(groups, pictures, "groups")
+    columns = list(getattr(labels, "columns", known))
+    given = _each(labels, pictures, "labels")
+    groups = [None] * len(pictures) if groups is None else _each(groups, pictures, "groups")
 
-    found = set(labels) - {None}
+    lengths = {len(each) if isinstance(each, list) else 0 for each in given if each is not None}
+    found = {name for each in given for name in (each if isinstance(each, list) else [each])} - {
+        None
+    }
+    if len(lengths) == 1 and (width := lengths.pop()) > 1 and found <= {0, 1}:  # a 0/1 matrix
+        columns = columns if len(columns) == width else list(range(width))
+        given = [
+            each and [c for c, tick in zip(columns, each, strict=True) if tick] for each in given
+        ]
+        found = set(columns)
     # -1 is the usual mark of a picture without a label, except in the pair -1 and 1.
-    if -1 in found and not minus_one_is_a_class and (names or found != {-1, 1}):
-        labels = [None if label == -1 else label for label in labels]
+    elif -1 in found and not minus_one_is_a_class and (names or found != {-1, 1}):
+        given = [None if each in (-1, [-1]) else each for each in given]
         found.remove(-1)
-    kind = np.array(list(found)).dtype.kind if found else "U"
     text = {label: _label_text(label, names) for label in found}
     rows = [
-        Row(picture, text.get(label), group="" if group is None else str(group))
-        for picture, label, group in zip(pictures, labels, groups, strict=True)
+        Row(
+            picture,
+            LabelSet(map(text.__getitem__, label)) if isinstance(label, list) else text.get(label),
+            group="" if group is None else str(group),
+        )
+        for picture, label, group in zip(pictures, given, groups, strict=True)
     ]
+    if several is None and any(isinstance(each, list) and each[1:] for each in given):
+        several = True  # in Python, a list is never a slip
+    kind = np.array(list(found)).dtype.kind if found else "U"
     order = names or ([text[label] for label in sorted(found)] if kind in "biuf" else [])
     label_type = {"b": "bool", "i": "int", "u": "int", "f": "float"}.get(kind, "str")
+    rows = settle_task(rows, several, IN_MEMORY)
     images = ImageSet.of(IN_MEMORY, "given with their labels", rows, order)
     return replace(images, label_type="str" if names else label_type)
 
@@ -128,17 +152,15 @@ def _from_pairs(source: Any, bgr: bool) -> tuple[list[Picture], list[Any]]:
     return pictures, labels
 
 
-def _one_each(given: Any, pictures: list[Picture], what: str) -> list[Any]:
-    """Return a plain value for each picture, with None for whatever means 'missing'."""
-    values = [np.asarray(each) for each in (given.to_numpy() if hasattr(given, "iloc") else given)]
+def _each(given: Any, pictures: list[Picture], what: str) -> list[Any]:
+    """Return a plain value or a list of them for each picture; None for what means 'missing'."""
+    rows = given.to_numpy() if hasattr(given, "iloc") else given
+    values = [list(each) if isinstance(each, set | frozenset) else each for each in rows]
     if len(values) != len(pictures):
         raise InputError(f"There are {len(pictures)} pictures but {len(values)} {what}.")
-    for picture, value in zip(pictures, values, strict=True):
-        if value.size != 1:
-            raise InputError(
-                f"{picture.name} has the {what} {value}. Give one name or number each."
-            )
-    return [None if is_missing(value.item()) else value.item() for value in values]
+    arrays = map(np.asarray, values)
+    plain = (each.item() if each.size == 1 else each.ravel().tolist() for each in arrays)
+    return [None if is_missing(each) else each for each in plain]
 
 
 def is_missing(label: Any) -> bool:

@@ -51,6 +51,10 @@ class ScannedSet:
     def digest(self) -> str:
         """A digest that changes with any picture, label or split."""
         images = self.images
-        arrays = (self.scan.facts["digest"], images.labels.astype("<i8"), images.splits)
+        arrays = (
+            self.scan.facts["digest"],
+            images.truth.astype("<i8" if images.truth.ndim == 1 else bool),
+            images.splits,
+        )
         classes = "\0".join(images.classes).encode(errors="replace")
         return hashlib.sha256(b"".join(each.tobytes() for each in arrays) + classes).hexdigest()

@@ -16,7 +16,7 @@ def hold_out(images: ImageSet, groups: np.ndarray, share: float | str, seed: int
     """
     training = images.where(Split.TRAIN)
     members = members_of(groups[training])
-    sizes = images.counts(Split.TRAIN)
+    sizes = np.bincount(images.labels[training], minlength=len(images.classes))
     held = np.zeros_like(sizes)
     if isinstance(share, str):
         members = _every_eighth(members, images.labels[training])

@@ -209,7 +209,7 @@ def _read_files(
             if file.lower().endswith(TABLES):
                 tables.append(read_table(resolver, file, part, options, known))
             elif file == given or not _is_no_list(resolver, file, part):
-                lists.append(read_list(resolver, file, part, known))
+                lists.append(read_list(resolver, file, part, known, options.multi_label))
             else:
                 raise NoLabelsError(f"{resolver.root / file} gives no picture a label.")
         except InputError as error:

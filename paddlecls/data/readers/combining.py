@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from paddlecls.config import DataConfig
 from paddlecls.console import count
-from paddlecls.data.imageset import Row, Split, same_spelling, splits_named
+from paddlecls.data.imageset import (
+    LabelSet,
+    Row,
+    Split,
+    names_in,
+    renamed,
+    same_spelling,
+    splits_named,
+)
 from paddlecls.data.readers.folders import BY_NAME
 from paddlecls.data.readers.paths import PathResolver
 from paddlecls.data.readers.reading import Reading
@@ -46,7 +54,7 @@ def combine(
 
     warnings = [text for each in listed for text in each.warnings]
     for each in listed if sum(len(each.rows) for each in listed) > len(stated) else ():
-        if repeats := len(each.rows) - len({(row.picture.name, row.part) for row in each.rows}):
+        if repeats := len(each.rows) - len({(r.picture.name, r.label, r.part) for r in each.rows}):
             warnings.append(f"Left out {count(repeats, 'repeated line')} of {each.form}.")
     labelled = {name for name, row in stated.items() if row.label} if layout else set()
     uses_layout = layout and any(row.label and row.picture.name not in labelled for row in rows)
@@ -69,20 +77,21 @@ def _stated(listed: list[Reading]) -> dict[str, Row]:
     """Return one row for each picture that the files name."""
     rows: dict[str, Row] = {}
     for each in listed:
+        own = set()
         for row in each.rows:
             if (old := rows.setdefault(name := row.picture.name, row)) is row:
+                own.add(name)
                 continue
+            label = old.label or row.label
             if old.label and row.label and old.label != row.label:
-                files = (
-                    r.form
-                    for r in listed
-                    if any(w.label and w.picture.name == name for w in r.rows)
-                )
-                raise InputError(
-                    f"{name} has several labels ({old.label} + {row.label}) in {some(files)}, and "
-                    "a model learns one class a picture. Keep one label, or one of the files."
-                )
-            rows[name] = old._replace(label=old.label or row.label, group=old.group or row.group)
+                if name not in own:
+                    first = next(r for r in listed if any(w.picture.name == name for w in r.rows))
+                    raise InputError(
+                        f"{name} is '{old.label}' in {first.form}, but '{row.label}' in "
+                        f"{each.form}. Correct one of them."
+                    )
+                label = LabelSet([*names_in(old.label), *names_in(row.label)])  # a row a label
+            rows[name] = old._replace(label=label, group=old.group or row.group)
     return rows
 
 
@@ -100,23 +109,23 @@ def _weigh(
     both = (
         (r.label, stated[r.picture.name].label) for r in layout.rows if r.picture.name in stated
     )
-    pairs = {(folder, label) for folder, label in both if folder and label}
-    labels, renamed = set().union(*(each.labels for each in labelled)), dict(pairs)
+    pairs = {(str(folder), str(label)) for folder, label in both if folder and label}
+    labels, numbers = set().union(*(each.labels for each in labelled)), dict(pairs)
     differing = [p for p in pairs if len({same_spelling(name).casefold() for name in p}) > 1]
     is_same = not differing and bool(pairs or labels & layout.labels)
     # The files may only number the folders, one to one.
-    is_numbering = len(pairs) == len(set(renamed.values())) and set(renamed) == layout.labels
-    is_numbering = is_numbering and len(pairs) == len(renamed) and all(map(str.isdecimal, labels))
+    is_numbering = len(pairs) == len(set(numbers.values())) and set(numbers) == layout.labels
+    is_numbering = is_numbering and len(pairs) == len(numbers) and all(map(str.isdecimal, labels))
     leads = options.label_column or has_training_list(labelled)
-    if leads and (is_same or is_numbering) and len(pairs) == len(renamed):
-        rows = [Row(p, c and renamed.get(c, c), part, group) for p, c, part, group in layout.rows]
+    if leads and (is_same or is_numbering) and len(pairs) == len(numbers):
+        rows = [Row(p, renamed(c, numbers), part, group) for p, c, part, group in layout.rows]
         return replace(layout, rows=rows)
     if leads or (layout.form == BY_NAME and not is_same):
         return None
     if is_same or (is_numbering and not labels & layout.labels):
         folder_of = {label: folder for folder, label in pairs}
         for name, row in stated.items():
-            stated[name] = row._replace(label=row.label and folder_of.get(row.label, row.label))
+            stated[name] = row._replace(label=renamed(row.label, folder_of))
         return layout
     folder, label = min(differing, default=(min(layout.labels, default=""), min(labels)))
     raise InputError(

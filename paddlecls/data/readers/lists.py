@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import ImageSet, Row, Split, check_class_count, same_spelling
+from paddlecls.data.imageset import (
+    ImageSet,
+    LabelSet,
+    Row,
+    Split,
+    check_class_count,
+    renamed,
+    same_spelling,
+)
 from paddlecls.data.readers.paths import Entry, PathResolver
 from paddlecls.data.readers.reading import NoLabelsError, Reading, labels_in, whole_number
 from paddlecls.errors import InputError
@@ -22,19 +30,24 @@ _LINE = re.compile(
     r"(.+\.\w{3,4}[\"']?)[\s,;]+(\S.*)|([^\t]+(?=\t)|.+?(?=[\s,;]+[^\s,;]+$))[\s,;]+(.+)"
 )
 _NUMBERED = re.compile(r"\d+([\s,;]+[\d.]+)*")
+_TICKS = re.compile(r"[01](,[01])+")  # PaddleClas's several labels
 _BOXED = re.compile(r"([^\W\d].*?)([\s,;]+[\d.]+){4}")  # a name, then the corners of a box
 
 
 def read_lists(resolver: PathResolver, lists: Mapping[str, Split]) -> ImageSet:
     """Read list files line for line, with the class names that lie beside them."""
-    readings = [read_list(resolver, file, part, ()) for file, part in lists.items()]
+    readings = [read_list(resolver, file, part, (), None) for file, part in lists.items()]
     name_classes(resolver, readings)
     rows = [row for reading in readings for row in reading.rows]
     return ImageSet.of(str(resolver.root), "lists " + ", ".join(lists), rows, readings[0].order)
 
 
 def read_list(
-    resolver: PathResolver, file: str, part: Split | None, known: Collection[str]
+    resolver: PathResolver,
+    file: str,
+    part: Split | None,
+    known: Collection[str],
+    several: bool | None,
 ) -> Reading:
     """Read the lines `path label`, or bare paths, leaving the labels as they are written."""
     path, lines = resolver.root / file, _lines(resolver, file)
@@ -51,13 +64,19 @@ def read_list(
         return resolver.reading(file, entries, known)
     pairs = {number: _split_line(line) for number, line in lines.items()}
     cells = Counter(cell for _, cell in pairs.values())
-    labels = labels_in(cells, known)
+    if len(set(map(len, cells))) == 1 and all(map(_TICKS.fullmatch, cells)):
+        ticked = {
+            c: LabelSet(str(at) for at, tick in enumerate(c[::2]) if tick == "1") for c in cells
+        }
+        entries = [Entry(n, written, ticked[cell], part) for n, (written, cell) in pairs.items()]
+        return resolver.reading(file, entries, known)
+    labels = labels_in(cells, known, several, path)
     numbered = sum(n for cell, n in cells.items() if _NUMBERED.fullmatch(cell)) > len(pairs) / 2
     names_file, names = _class_names(resolver, file)
     named = {*names, *names.values()}
     entries = []
     for number, (written, cell) in pairs.items():
-        found = [cell] if cell in named else labels[cell]
+        found: Collection[str] = [cell] if cell in named else labels[cell]
         if (
             not cell
             or "\t" in cell
@@ -69,7 +88,7 @@ def read_list(
                 f"then its label{', one whole number' * numbered}."
             )
         found = [str(int(cell[:18]))] if numbered and found and cell not in named else found
-        if names and len(found) == 1 and found[0] not in named:
+        if names and len(found) == 1 and not named.issuperset(found):
             raise InputError(
                 f"{path}, line {number}: the label {cell} is not in {names_file}. Add it there."
             )
@@ -96,8 +115,7 @@ def name_classes(resolver: PathResolver, lists: list[Reading]) -> None:
             )
         if not are_names or is_unclear:
             reading.rows = [
-                Row(row.picture, row.label and names.get(row.label, row.label), row.part)
-                for row in reading.rows
+                Row(row.picture, renamed(row.label, names), row.part) for row in reading.rows
             ]
         reading.order = list(names.values())
         reading.detail = f"names from {file}"
@@ -133,7 +151,7 @@ def write_lists(images: ImageSet, folder: Path, seed: int) -> None:
         lists["test.txt"] = Split.TEST
     for file, part in lists.items():
         order = np.random.default_rng(seed).permutation(images.where(part))
-        lines = (f"{images.pictures[at].name}\t{images.labels[at]}\n" for at in order)
+        lines = (f"{images.pictures[at].name}\t{_written(images.truth[at])}\n" for at in order)
         write_text(folder / file, "".join(lines))
     sizes = zip(images.classes, images.counts(Split.TRAIN), images.counts(held_out), strict=True)
     details = [
@@ -147,6 +165,10 @@ def write_lists(images: ImageSet, folder: Path, seed: int) -> None:
     ]
     summary = {"all_class_name": images.name, "all_class_images": len(images)}
     write_json(folder / "readme.json", {**summary, "class_detail": details})
+
+
+def _written(truth: np.ndarray) -> str:
+    return ",".join(map(str, np.atleast_1d(truth).astype(int).tolist()))
 
 
 def _lines(resolver: PathResolver, file: str) -> dict[int, str]:

@@ -17,7 +17,7 @@ from paddlecls.data.readers.reading import (
     NoLabelsError,
     NotTextError,
     Reading,
-    one_label,
+    as_label,
     refuse_non_label,
 )
 from paddlecls.data.readers.trees import Tree, is_archive, open_tree
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
     line: int
     written: str
-    labels: list[str]
+    labels: Collection[str]
     part: Split | None = None
     group: str = ""
     cells: Sequence[str] = ()  # any of which may be the picture's folder
@@ -105,10 +105,10 @@ class PathResolver:
         path, rows, missing, checked = str(self.root / file), [], [], set(known)
         for entry in entries:
             where = f"{path}, line {entry.line}"
-            label = one_label(entry.labels, where)
-            if label is not None and label not in checked:
-                refuse_non_label(label, where)
-                checked.add(label)
+            label = as_label(entry.labels)
+            for name in (name for name in entry.labels if name not in checked):
+                refuse_non_label(name, where)
+                checked.add(name)
             found = self.find(entry.written, file) if entry.written else []
             if len(found) > 1 and len(found := self._likeliest(found, entry, file)) > 1:
                 raise InputError(

@@ -7,7 +7,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import Row, check_class_count, same_spelling
+from paddlecls.data.imageset import (
+    Labelling,
+    LabelSet,
+    Row,
+    check_class_count,
+    names_in,
+    same_spelling,
+)
 from paddlecls.errors import InputError
 
 UNLABELLED = re.compile(
@@ -15,6 +22,8 @@ UNLABELLED = re.compile(
 )
 _NO_NAME = re.compile(r"(\w+://|[a-zA-Z]:\\|\.*/\w+/|\[?\{\W).*|[-+.\d]+([\s,;]+[-+.\d]+)+")
 _WHOLE = re.compile(r"(\d+)(?:[.,]0{1,2}|(?:[.,]0+)?[eE]\+0+|[.,]0+[eE]0+)")
+_PIECE = re.compile(r"[^\s,;|，；、](?:[^,;|，；、]*[^\s,;|，；、])?")
+_FEWEST_WITH_SEVERAL = 0.03  # a smaller share of the pictures may be slips
 _WRITTEN_LIST = re.compile(r'(?:\{"choices": ?)?\[([^][{}]*)\]\}?')  # by Python or Label Studio
 
 
@@ -43,7 +52,7 @@ class Reading:
     @property
     def labels(self) -> set[str]:
         """The labels that it gives."""
-        return {row.label for row in self.rows if row.label is not None}
+        return {name for label in {row.label for row in self.rows} for name in names_in(label)}
 
 
 def whole_number(cell: str) -> str:
@@ -51,37 +60,88 @@ def whole_number(cell: str) -> str:
     return found[1] if (found := _WHOLE.fullmatch(cell)) else cell
 
 
-def one_label(labels: list[str], where: str) -> str | None:
-    """Return the label of a picture that has at most one."""
-    if len(labels) > 1:
-        raise InputError(
-            f"{where} gives one picture several labels ({' + '.join(labels)}), and a model learns "
-            "one class a picture. Keep one label, or rename the class if that is its name."
-        )
-    return labels[0] if labels else None
+def as_label(labels: Collection[str]) -> Labelling:
+    """Return a row's label, from the classes that its line names."""
+    if isinstance(labels, LabelSet) or len(labels) > 1:
+        return LabelSet(labels)
+    return next(iter(labels), None)
 
 
-def labels_in(cells: Collection[str], known: Collection[str]) -> dict[str, list[str]]:
-    """Return the labels that each cell of a column holds: none, one or several."""
-    pieces = {
-        cell: re.findall(r"[^\s,;|，；、](?:[^,;|，；、]*[^\s,;|，；、])?", cell) for cell in cells
-    }
+def labels_in(
+    cells: Collection[str], known: Collection[str], several: bool | None, where: object
+) -> dict[str, Collection[str]]:
+    """Return the labels that each cell of a column holds. `several` is `data.multi_label`."""
+    pieces = {cell: _PIECE.findall(cell) for cell in cells}
     seen = Counter(piece for found in pieces.values() for piece in set(found))
-    labels = {}
-    for cell, found in pieces.items():
+    words = {cell: re.findall(r"[^\s/+&]+", cell) for cell in cells}
+    has_separators = any(len(found) > 1 for found in pieces.values())
+    if several is None and not known:
+        _refuse_unclear(pieces, seen, words, where)
+    labels: dict[str, Collection[str]] = {}
+    for cell in cells:
+        found: Collection[str] = pieces[cell]
         if cell in known:
             found = [cell]
         elif UNLABELLED.fullmatch(cell) or cell == "-":
             found = []
         elif listed := _WRITTEN_LIST.fullmatch(cell):
-            found = re.findall(r"[^\s,'\"][^,'\"]*", listed[1])
-        elif len(found) < 2:  # 'scab rust' is two labels where each is also found alone
-            words = re.findall(r"[^\s/+&]+", cell)
-            found = words if words[1:] and set(words) <= pieces.keys() else [cell]
-        elif ", ".join(found) == cell and all(seen[piece] == 1 for piece in found):
+            quoted = re.findall(r"'([^']+)'|\"([^\"]+)\"|([^\s,][^,]*)", listed[1])
+            found = ["".join(each) for each in quoted] or LabelSet()
+        elif several is False:
+            found = [cell]
+        elif not has_separators:  # 'scab rust' is two labels where each is also found alone
+            is_list = set(words[cell]) <= {*cells, *known}
+            found = words[cell] if is_list else cell.split() if several and not known else [cell]
+        elif ", ".join(found) == cell and not several and all(seen[each] == 1 for each in found):
             found = [cell]  # one name, such as 'tench, Tinca tinca'
         labels[cell] = found
     return labels
+
+
+def _refuse_unclear(
+    pieces: dict[str, list[str]], seen: Counter[str], words: dict[str, list[str]], where: object
+) -> None:
+    """Refuse cells that could as well be one class with a comma or space in its name."""
+    plain = [
+        c for c in pieces if pieces[c] and not (_WRITTEN_LIST.match(c) or UNLABELLED.fullmatch(c))
+    ]
+    unclear = [c for c in plain if pieces[c][1:] and any(seen[each] > 1 for each in pieces[c])]
+    # 'Smith, Anna' beside 'Smith, John': parts recur, but never alone.
+    if any(len(pieces[c]) == 1 and seen[c] > 1 for c in plain) or not all(
+        ", " in c for c in unclear
+    ):
+        unclear = []
+    if not any(pieces[cell][1:] for cell in plain):
+        lists = [c for c in plain if words[c][1:] and set(words[c]) <= set(plain)]
+        others = [c for c in plain if words[c][1:] and c not in lists]
+        # Names of classes seldom make more combinations than they have words.
+        is_combinatorial = len(plain) > len({word for cell in plain for word in words[cell]})
+        unclear = others if lists or is_combinatorial else []
+    if unclear:
+        raise InputError(
+            f"In {where}, '{min(unclear)}' could be one class or several labels. Add "
+            "-o data.multi_label=true to split such cells, or -o data.multi_label=false; "
+            "or part the labels by semicolons."
+        )
+
+
+def settle_task(rows: list[Row], several: bool | None, source: str) -> list[Row]:
+    """Give every labelled row a LabelSet, or none of them."""
+    with_more = [row for row in rows if isinstance(row.label, LabelSet) and len(row.label) > 1]
+    labelled = sum(row.label is not None for row in rows) if with_more else 0
+    is_rare = len(with_more) < max(2, _FEWEST_WITH_SEVERAL * labelled)
+    if with_more and (several is False or (several is None and is_rare)):
+        raise InputError(
+            f"In {source}, {with_more[0].picture.name} has several labels ({with_more[0].label}), "
+            f"as {len(with_more):,} of {labelled:,} pictures do. Keep one label for each, or "
+            "train with -o data.multi_label=true."
+        )
+    if with_more or several:
+        return [r._replace(label=r.label and LabelSet(names_in(r.label))) for r in rows]
+    return [
+        row._replace(label=as_label(list(row.label))) if isinstance(row.label, LabelSet) else row
+        for row in rows
+    ]
 
 
 def refuse_non_label(label: str, where: str) -> None:

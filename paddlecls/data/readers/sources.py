@@ -17,7 +17,7 @@ from paddlecls.data.imageset import ImageSet, Row, Split, same_spelling, splits_
 from paddlecls.data.memory import IN_MEMORY, read_memory
 from paddlecls.data.readers.accounting import LISTS, TABLES, read_file, read_tree
 from paddlecls.data.readers.published import fetch_published, read_published
-from paddlecls.data.readers.reading import NoLabelsError, Reading, refuse_two_spellings
+from paddlecls.data.readers.reading import NoLabelsError, Reading, refuse_two_spellings, settle_task
 from paddlecls.data.readers.trees import RUN_MARK, is_archive, open_tree
 from paddlecls.data.sample import sample_folder
 from paddlecls.errors import InputError, some
@@ -46,7 +46,7 @@ def read_source(
     ):
         images = _read_sources(source, options, known, may_download)
     else:
-        images = read_memory(source, labels)
+        images = read_memory(source, labels, several=options.multi_label, known=known)
         if options.group_is_pattern:
             groups = [_group(options, name) for name in images.names]
             images = replace(
@@ -90,7 +90,9 @@ def _read_sources(
             warn(text)
     name = " + ".join(s if s == SAMPLE_SOURCE else str(path) for s, path in paths.items())
     reading = _join(name, readings) if len(readings) > 1 else reading
-    return ImageSet.of(name, reading.form, reading.rows, reading.order)
+    return ImageSet.of(
+        name, reading.form, settle_task(reading.rows, options.multi_label, name), reading.order
+    )
 
 
 def _locate(source: Any, may_download: bool) -> Path:
@@ -144,7 +146,11 @@ def _join(name: str, readings: dict[Path, Reading]) -> Reading:
         for row in reading.rows:
             folder, file = os.path.split(os.path.normcase(row.picture.name))
             old = rows.setdefault(key := (real_folder(folder), file), row)
-            if old.label and row.label and same_spelling(old.label) != same_spelling(row.label):
+            if (
+                old.label
+                and row.label
+                and same_spelling(str(old.label)) != same_spelling(str(row.label))
+            ):
                 raise InputError(
                     f"{row.picture.name} is '{row.label}' in {path}, but '{old.label}' in an "
                     "earlier source. Correct one of them."

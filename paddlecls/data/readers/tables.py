@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from paddlecls.config import DataConfig
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import Split, splits_named
+from paddlecls.data.imageset import LabelSet, Split, splits_named
 from paddlecls.data.readers.paths import Entry, PathResolver
 from paddlecls.data.readers.reading import (
     UNLABELLED,
@@ -88,15 +88,17 @@ def read_table(
         group_column = _column_called(options.group, table.header, "data.group", path)
     split_column, parts = _sides(table, part)
     taken |= {group_column, split_column}
-    heading, labels = _labels(table, taken, options, known)
+    warnings: list[str] = []
+    heading, labels = _labels(table, taken, options, known, warnings)
 
     entries = []
     for line, name, found, side in zip(table.body, written, labels, parts, strict=True):
-        if found or is_picture_name(name) or (name and resolver.find(name, file)):
+        if len(found) or is_picture_name(name) or (name and resolver.find(name, file)):
             group = whole_number(line.cell(group_column)).casefold()
             entries.append(Entry(line.number, name, found, side, group, line.cells))
     reading = resolver.reading(file, entries, known)
     reading.kind, reading.detail = "table", heading and f"labels from {heading}"
+    reading.warnings += warnings
     refuse_two_spellings(str(path), reading.labels)
     for column in set(_columns(table.header, _SPLIT_LIKE)) - taken:
         if table.header[column] not in (*reading.labels, options.label_column):
@@ -237,8 +239,12 @@ def _sides(table: _Table, part: Split | None) -> tuple[int | None, list[Split | 
 
 
 def _labels(
-    table: _Table, taken: set[int | None], options: DataConfig, known: Collection[str]
-) -> tuple[str, list[list[str]]]:
+    table: _Table,
+    taken: set[int | None],
+    options: DataConfig,
+    known: Collection[str],
+    warnings: list[str],
+) -> tuple[str, list[Collection[str]]]:
     """Return where the labels were found, and all of each row's: none, one or several."""
     header = table.header
     filled = {column for line in table.body for column, cell in enumerate(line.cells) if cell}
@@ -255,7 +261,9 @@ def _labels(
     elif len(free) > 1 and columns is free and flags.keys() >= set(free):
         classes = [c for c in flags if not UNLABELLED.fullmatch(header[c])]
         lines = range(len(table.body))
-        return "its 0/1 columns", [[header[c] for c in classes if flags[c][at]] for at in lines]
+        return "its 0/1 columns", [
+            _ticked(header[c] for c in classes if flags[c][at]) for at in lines
+        ]
     columns = [column for column in columns if column in filled]
     if len(columns) > 1 and set(columns) <= set(headed):  # a class's number, beside its name
         names = [c for c in columns if not all(map(str.isdecimal, table.column(c)))]
@@ -273,9 +281,29 @@ def _labels(
     if not columns:
         return "", [[] for _ in table.body]
     cells, heading = table.column(columns[0]), _heading(header, columns[0])
-    labels = labels_in(set(cells), known)
-    are_tags = _plain(heading) == "tags"  # these are parted by spaces
-    return heading, [cell.split() if are_tags and " " in cell else labels[cell] for cell in cells]
+    several = options.multi_label
+    if several is None and _plain(heading) == "tags" and any(" " in cell for cell in cells):
+        several = True  # tags are parted by spaces
+    labels = labels_in(set(cells), known, several, table.path)
+    blanks = cells.count("")
+    # Among several labels a blank is none of them, unless something else says that, or the reverse.
+    is_marked = any(not len(found) for cell, found in labels.items() if cell)
+    has_none = any(isinstance(found, LabelSet) for found in labels.values())
+    if blanks and (several or any(len(each) > 1 for each in labels.values())) and not has_none:
+        if 3 * blanks > len(cells) and not is_marked:
+            raise InputError(
+                f"In {table.path}, {blanks:,} blank cells could mean 'none of the labels' or 'not "
+                "labelled yet'. Write [] for the first, or ? for the second."
+            )
+        labels[""] = LabelSet()
+        warnings.append(
+            f"A blank label in {table.path} is read as none of the labels, not as unlabelled (?)."
+        )
+    return heading, [labels[cell] for cell in cells]
+
+
+def _ticked(classes: Iterable[str]) -> Collection[str]:
+    return list(classes) or LabelSet()
 
 
 def _plain(heading: str) -> str:
