@@ -37,7 +37,8 @@ def train(
     Args:
         source: A folder, archive, list or table, or a list of those; pictures, with their
             `labels`; or a paddle.io.Dataset of (picture, label).
-        labels: One for each picture. None, NaN and -1 mean unlabelled.
+        labels: One for each picture. None, NaN and -1 mean unlabelled. For several labels a
+            picture, a list for each, or a 0/1 matrix.
         config: A recipe's path or name.
         overrides: Changes to its keys, as in `{"train.epochs": 5}`.
         out: The run's folder. Without it, a new one under runs/.
@@ -70,7 +71,11 @@ def train(
     is_in_memory = source is not None and not paths
     if groups is not None and not is_in_memory:
         raise InputError("groups= goes with a list of pictures. For a source, set data.group.")
-    given = read_memory(source, labels, bgr, groups) if is_in_memory else None
+    given = (
+        read_memory(source, labels, bgr=bgr, groups=groups, several=recipe.data.multi_label)
+        if is_in_memory
+        else None
+    )
     images = read_source(recipe.data, given)
     notice(images.describe())
     trainer = trainer_for(stored, network)

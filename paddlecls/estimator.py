@@ -16,7 +16,7 @@ from paddlecls.data.scan import scan
 from paddlecls.errors import InputError
 from paddlecls.evaluation.predictions import Outputs
 from paddlecls.parallel import spans
-from paddlecls.tasks import Task
+from paddlecls.tasks import task_of
 from paddlecls.training import trainer_for
 
 _CHUNK = 1024
@@ -81,10 +81,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         keys |= {key: value for key, value in given.items() if value is not None}
         try:
             config = load_recipe(self.config, keys | naming_layer(self.network))
-            images = read_memory(X, labels, self.bgr, groups, minus_one_is_a_class=True)
+            images = read_memory(X, labels, bgr=self.bgr, groups=groups, minus_one_is_a_class=True)
             trainer = trainer_for(config, self.network, in_a_series=True)
             data = trainer.prepare(images)
-            self.model_ = trainer.fit(data, Task(data.images.classes)).model
+            self.model_ = trainer.fit(data, task_of(data.images)).model
         except InputError as error:  # what scikit-learn's tools expect of bad input
             raise ValueError(str(error)) from error
         self.classes_ = classes[np.isin(classes, self.model_.classes)]

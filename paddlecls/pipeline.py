@@ -18,7 +18,7 @@ from paddlecls.report.findings import Findings
 from paddlecls.report.page import write_report
 from paddlecls.report.visualdl_log import open_board, view_command
 from paddlecls.runs import MODEL_FILE, Run, RunName
-from paddlecls.tasks import Task
+from paddlecls.tasks import task_of
 from paddlecls.training.resume import check_same_data
 from paddlecls.training.trainer import Fit, Monitor, Trainer
 
@@ -39,7 +39,7 @@ def run_training(
         if resumed.is_finished:
             notice(f"{resumed.folder} has already finished.")
             return Classifier.load(resumed.folder, trainer.device)
-    task = Task(data.images.classes)
+    task = task_of(data.images)
     if not distributed.is_leader():
         follower = Monitor()
         follower.checkpoint = resumed.folder / CHECKPOINT_FILE if resumed else None

@@ -17,9 +17,10 @@ from paddlecls.config.recipes import recipe_identity, recipe_name
 from paddlecls.data.readers.trees import RUN_MARK
 from paddlecls.errors import InputError
 from paddlecls.evaluation.metrics import Evaluation
-from paddlecls.evaluation.predictions import Origin, Predictions
+from paddlecls.evaluation.predictions import Origin
 from paddlecls.evaluation.proportions import Proportion
 from paddlecls.files import cache_folder, new_folder, safe_name, write_json, write_text
+from paddlecls.tasks import TASKS, Task
 
 RUNS = Path("runs")
 MODEL_FILE = "model.safetensors"
@@ -129,6 +130,7 @@ class Run:
             "about": about,
             "other_scenes": None if other is None else other.__getnewargs__(),
         }
+        header["task"] = next(n for n, t in TASKS.items() if t.evaluation_class is type(evaluation))
         write_arrays(self.folder / _PREDICTIONS_FILE, arrays, header)
         evaluation.predictions.write_csv(self.folder / "predictions.csv", str(self.folder))
 
@@ -142,8 +144,9 @@ class Run:
         if "origin" not in header:
             _upgrade_predictions(arrays, header)
         other = header.get("other_scenes")
-        return Evaluation(
-            Predictions.restored(arrays, header),
+        task = TASKS[header.get("task", Task.name)]
+        return task.evaluation_class(
+            task.predictions_class.restored(arrays, header),
             **header["about"],
             other_scenes=Proportion(*other) if other else None,
         )

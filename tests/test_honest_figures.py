@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,18 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import paddlecls
+from paddlecls.data.sample import draw_animal
 from paddlecls.features.extractor import FeatureExtractor
 from paddlecls.inference.classifier import Classifier
-from tests.helpers import QUICK, as_arguments, encoded, make_classes, make_files, photo
+from tests.helpers import (
+    HOSTILE_CLASSES,
+    QUICK,
+    as_arguments,
+    encoded,
+    make_classes,
+    make_files,
+    photo,
+)
 
 SMALL = {"model.name": "mobilenet_v3", "data.size": 64}
 
@@ -48,7 +58,7 @@ def test_a_steady_camera_gets_the_saved_models_own_figures():
 @given(st.dictionaries(st.sampled_from(["red", "green", "blue"]), st.floats(1e-4, 0.9)))
 def test_the_accuracy_is_that_of_the_predicted_labels(small_model, thresholds):
     card = small_model.card.model_copy(update={"thresholds": thresholds})
-    model = Classifier(small_model.parts.__class__(**{**vars(small_model.parts), "card": card}))
+    model = Classifier(replace(small_model.parts, card=card))
     pictures = [photo(seed, tint=seed if seed % 2 else None) for seed in range(500, 518)]
     labels = ["red", "green", "blue"] * 6
     answers = [found.label for found in model.predict(pictures)]
@@ -184,3 +194,32 @@ def test_test_labels_change_none_of_the_default_trainers_choices(photos, new_pho
     assert second.evaluate().accuracy < first.evaluate().accuracy
     for key, value in first.parts.stored()[0].items():
         assert np.array_equal(value, second.parts.stored()[0][key])
+
+
+def test_a_threshold_is_set_by_hand_without_training_again(cli, small_model, new_photos):
+    run, by_hand = small_model.path.parent, ("-o", "decision.threshold={blue: 0}")
+    found = cli("infer", "-m", run, new_photos, "--json", *by_hand).json
+    assert {each["label"] for each in found} == {"blue"}
+    figures = cli("eval", "-m", run, "--json", *by_hand).json
+    assert (figures["correct"], figures["decisions"][0]["false_alarm_rate"]) == (2, 1)
+    assert cli("export", "-m", run, "--out", "out", *by_hand).status == 0
+    assert paddlecls.load("out").predict(new_photos / "red")[0].label == "blue"
+    assert paddlecls.load(run).evaluate().accuracy == 1
+    assert cli("eval", "-m", run, "-o", "decision.threshold={bleu: 0}").refuses("'blue'")
+
+
+def test_unsure_and_unfamiliar_pictures_are_marked_and_sorted_apart(cli, default_model):
+    card = default_model.card.model_copy(update={"unsure_below": 0.8, "thresholds": {}})
+    path = Classifier(replace(default_model.parts, card=card)).save("model.safetensors")
+    Path("in").mkdir()
+    photo(3, tint=2).save("in/clear.png")
+    Image.blend(photo(4, tint=1), photo(4, tint=2), 0.5).save("in/mixed.png")
+    draw_animal("panda", 0).save("in/odd.png")
+    found = cli(
+        "infer", "-m", path, "in", "--json", "--least-sure-first", "--sort-into", "out"
+    ).json
+    assert [each["confidence"] for each in found] == sorted(each["confidence"] for each in found)
+    assert [each["unsure"] for each in found] == [each["confidence"] < 0.8 for each in found]
+    folders = {file.stem: file.parts[1] for file in Path("out").rglob("*.png")}
+    assert folders["odd"] == "unfamiliar" and folders["clear"] == HOSTILE_CLASSES[2]
+    assert folders["mixed"] in ("unsure", "unfamiliar")

@@ -8,11 +8,12 @@ from typing import Any
 
 from paddlecls import api, distributed, registry
 from paddlecls.cli import tables
-from paddlecls.config import load_recipe
+from paddlecls.config import Config, load_recipe
 from paddlecls.config.recipes import parse_overrides
 from paddlecls.console import notice
 from paddlecls.errors import InputError
 from paddlecls.files import write_json
+from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.io import find_model
 from paddlecls.runs import Run, RunName, check_vacant, results_folder
 
@@ -27,11 +28,13 @@ _READING_KEYS = {
     "data.class_level",
     "data.group",
     "data.keep_together",
+    "data.multi_label",
+    "decision.threshold",
     "report.heat_maps",
 }
 # What -c does not take from its run. As for the group,
 # Classifier.read tries that for any run, and says so if it does not fit.
-_NOT_INHERITED = {"device", "data.source", "data.group"}
+_NOT_INHERITED = {"device", "data.source", "data.group", "decision.threshold"}
 
 
 def run_train(options: Namespace) -> None:
@@ -60,12 +63,15 @@ def run_eval(options: Namespace) -> None:
         check_vacant(options.out)
     if source is None:
         run = Run.holding(path)
-        evaluation, folder = run.evaluation(), run.folder
+        folder = run.folder
+        evaluation = (
+            _load(path, recipe).evaluate() if recipe.decision.threshold else run.evaluation()
+        )
     else:
-        model = api.load(path, recipe.device)
+        model = _load(path, recipe)
         data = model.read(source, overrides=reading)
         evaluation, sample = model.score(data)
-    if source is not None or options.out:
+    if source is not None or options.out or recipe.decision.threshold:
         folder = results_folder(f"eval-{Path(evaluation.data).stem}", options.out)
         evaluation.predictions.write_csv(folder / "predictions.csv", str(path))
         write_json(folder / "metrics.json", evaluation.as_dict())
@@ -90,8 +96,18 @@ def run_infer(options: Namespace) -> int:
     """Classify pictures. The status is 1 if any could not be read."""
     from paddlecls.cli.infer import infer
 
+    if options.classes:
+        from paddlecls.inference.names import classifier_from_names
+
+        recipe = load_recipe(None, options.overrides)
+        if not options.paths:
+            raise InputError("--classes needs pictures. Name their folder too.")
+        return infer(
+            lambda: classifier_from_names(options.classes, recipe.device), None, recipe, options
+        )
     path, reading = _model_and_reading(options)
-    return infer(path, load_recipe(None, reading), options)
+    recipe = load_recipe(None, reading)
+    return infer(lambda: _load(path, recipe), path, recipe, options)
 
 
 def run_label(options: Namespace) -> None:
@@ -127,7 +143,9 @@ def run_check(options: Namespace) -> None:
 
 def run_export(options: Namespace) -> None:
     """Export a model."""
-    tables.say(str(api.export(_model_and_reading(options)[0], options.out, options.format)))
+    path, reading = _model_and_reading(options)
+    model = _load(path, load_recipe(None, reading))
+    tables.say(str(api.export(model, options.out, options.format)))
 
 
 def run_serve(options: Namespace) -> None:
@@ -135,7 +153,7 @@ def run_serve(options: Namespace) -> None:
     from paddlecls.deploy.server import serve
 
     path, reading = _model_and_reading(options)
-    serve(api.load(path, load_recipe(None, reading).device), options.host, options.port)
+    serve(_load(path, load_recipe(None, reading)), options.host, options.port)
 
 
 def run_weights(options: Namespace) -> None:
@@ -148,11 +166,15 @@ def run_weights(options: Namespace) -> None:
     )
 
 
+def _load(path: Path, recipe: Config) -> Classifier:
+    return api.load(path, recipe.device).with_thresholds(recipe.decision.threshold)
+
+
 def _model_and_reading(options: Namespace) -> tuple[Path, dict[str, Any]]:
     """Return the model that -m or -c names, and the keys for reading new pictures."""
     overrides = parse_overrides(options.overrides)
-    reading = {key: value for key, value in overrides.items() if key in _READING_KEYS}
-    picking = sorted(overrides.keys() - _READING_KEYS)
+    reading = {k: v for k, v in overrides.items() if ".".join(k.split(".")[:2]) in _READING_KEYS}
+    picking = sorted(overrides.keys() - reading.keys())
     if options.model:
         if picking:
             load_recipe("finetune", overrides)  # a misspelt key gets its own message

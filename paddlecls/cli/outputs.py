@@ -8,6 +8,7 @@ from pathlib import Path
 
 from paddlecls.cli.output_files import OutputFile
 from paddlecls.data.decoding import Picture
+from paddlecls.data.memory import class_name
 from paddlecls.errors import InputError
 from paddlecls.files import spreadsheet
 from paddlecls.inference.classifier import Classifier, Prediction
@@ -30,15 +31,15 @@ def checked_files(
 
 def line(prediction: Prediction, truth: dict[str, str]) -> str:
     """Describe one prediction for the terminal."""
-    others = (
-        f"{n} {s:.1%}"
-        for n, s in zip(prediction.label_names, prediction.scores, strict=True)
-        if n != prediction.label_name
-    )
-    answer = f"{prediction.label_name} {prediction.probability:.1%}"
-    if prediction.label_name != prediction.label_names[0]:
+    scores = dict(zip(prediction.label_names, prediction.scores, strict=True))
+    scores[class_name(prediction.label)] = prediction.probability
+    others = (f"{n} {s:.1%}" for n, s in scores.items() if n not in prediction.applying)
+    applying = (f"{n} {scores[n]:.1%}" if n in scores else n for n in prediction.applying)
+    answer = ", ".join(applying) or "none of the labels"
+    if prediction.labels is None and prediction.label_name != prediction.label_names[0]:
         answer += " by its threshold"
-    parts = [prediction.file_name, answer + " unfamiliar" * prediction.unfamiliar]
+    marks = " unfamiliar" * prediction.unfamiliar + " unsure" * prediction.unsure
+    parts = [prediction.file_name, answer + marks]
     parts += [f"({rest})"] if (rest := ", ".join(others)) else []
     return "  ".join(parts + ([f"true: {truth[prediction.file_name]}"] if truth else []))
 
@@ -62,7 +63,7 @@ def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
     """Write a row a picture."""
     ranks = [f"{column}_{rank + 1}" for rank in range(top_k) for column in ("class", "score")]
     rows = 0
-    with spreadsheet(path, [*_CSV_COLUMNS, *ranks, "model"]) as write_row:
+    with spreadsheet(path, [*_CSV_COLUMNS, *ranks, "model", "unsure"]) as write_row:
 
         def write(_: Picture, found: Prediction) -> None:
             nonlocal rows
@@ -79,7 +80,8 @@ def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
                     f"{found.probability:.6f}",
                     found.unfamiliar,
                     *guesses,
-                    str(model.path),
+                    str(model.path or "names alone"),
+                    found.unsure,
                 ]
             )
 
@@ -110,7 +112,8 @@ def plot_file(
                     guesses,
                     truth.get(picture.name),
                     found.unfamiliar,
-                    (found.label_name, found.probability),
+                    (class_name(found.label), found.probability),
+                    None if found.labels is None else found.applying,
                 )
             )
 

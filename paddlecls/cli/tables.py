@@ -1,12 +1,15 @@
 """Results as text for the terminal."""
 
 from collections.abc import Iterable, Sequence
+from functools import singledispatch
 
 from rich.cells import cell_len
 
 from paddlecls.console import count, printable
 from paddlecls.data.audit import Audit
 from paddlecls.evaluation.metrics import Evaluation
+from paddlecls.evaluation.multilabel import MultiLabelEvaluation
+from paddlecls.evaluation.proportions import Proportion
 
 _MOST_CLASSES = 40
 _MOST_CLASSES_IN_A_MATRIX = 12
@@ -36,6 +39,7 @@ def percent(value: float | None) -> str:
     return "–" if value is None else f"{value:.1%}"
 
 
+@singledispatch
 def show_evaluation(evaluation: Evaluation) -> None:
     """Print the classes, the confusions, and last the headline with whatever qualifies it."""
     classes = evaluation.by_class
@@ -87,6 +91,41 @@ def show_evaluation(evaluation: Evaluation) -> None:
         say(f"Note      {note}")
 
 
+@show_evaluation.register
+def _(evaluation: MultiLabelEvaluation) -> None:
+    figures = zip(
+        evaluation.by_class, evaluation.average_precisions, evaluation.precisions, strict=True
+    )
+    ranked = sorted(figures, key=lambda each: each[1] or 0)
+    if len(ranked) > _MOST_CLASSES:
+        say(f"The {_MOST_CLASSES} weakest of {len(ranked):,} labels (metrics.json has them all):")
+    rows = [
+        (
+            c.name,
+            c.recall.total,
+            percent(average),
+            _ranged(c.recall),
+            _ranged(precision),
+            percent(c.f1),
+        )
+        for c, average, precision in ranked[:_MOST_CLASSES]
+    ]
+    table([("label", "pictures", "average precision", "recall", "precision", "F1"), *rows])
+    say()
+    say(f"Model     {evaluation.model}")
+    say(f"Data      {evaluation.data} ({evaluation.basis})")
+    for title, name in (("mAP", "mean_average_precision"), ("F1", "f1")):
+        low, high = evaluation.intervals[name]
+        say(f"{title:10}{getattr(evaluation, name):.1%} (95% interval {low:.1%}–{high:.1%})")
+    say(f"All right {evaluation.right}")
+    for note in evaluation.notes:
+        say(f"Note      {note}")
+
+
+def _ranged(share: Proportion) -> str:
+    return f"{share:.1%} ({share.low:.0%}–{share.high:.0%})" if share.total else "–"
+
+
 def _show_confusions(evaluation: Evaluation) -> None:
     names = evaluation.predictions.classes
     if len(names) <= _MOST_CLASSES_IN_A_MATRIX:
@@ -102,15 +141,12 @@ def _show_confusions(evaluation: Evaluation) -> None:
 
 def show_pictures(evaluation: Evaluation) -> None:
     """Print each picture's true and predicted class."""
-    predictions, names = evaluation.predictions, evaluation.predictions.classes
-    rows = zip(predictions.names, predictions.labels, predictions.answers, strict=True)
-    table(
-        [
-            ("picture", "true", "predicted", ""),
-            *((n, names[a], names[b], "" if a == b else "wrong") for n, a, b in rows),
-        ],
-        4,
+    found = evaluation.predictions
+    named = (map(found.named, each) for each in (found.labels, found.answers))
+    rows = (
+        (n, a, b, "" if a == b else "wrong") for n, a, b in zip(found.names, *named, strict=True)
     )
+    table([("picture", "true", "predicted", ""), *rows], 4)
     say()
 
 

@@ -89,7 +89,12 @@ def create_app(model: Classifier, host: str = "127.0.0.1") -> FastAPI:
             "max_upload_bytes": limits.UPLOAD_BYTES,
         }
 
-    @app.post("/predict", openapi_extra={"requestBody": _UPLOADS}, responses=_REFUSALS)
+    @app.post(
+        "/predict",
+        response_model_exclude_none=True,
+        openapi_extra={"requestBody": _UPLOADS},
+        responses=_REFUSALS,
+    )
     async def predict(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> list[Prediction]:
         """Classify the uploaded pictures, in their order."""
         answers: list[asyncio.Future[list[Prediction]]] = []

@@ -11,6 +11,10 @@ from paddlecls.console import notice
 from paddlecls.data.decoding import Picture, decode
 from paddlecls.errors import InputError
 from paddlecls.files import claim, draft_of, numbered, safe_name, short_digest
+from paddlecls.inference.classifier import Prediction
+
+_NONE = "none of the labels"
+_MARKS = ("unfamiliar", "unsure", _NONE)
 
 
 class Sorter:
@@ -26,9 +30,9 @@ class Sorter:
             raise InputError(
                 f"Pictures cannot be sorted into {destination}: {cause}. Name another folder."
             ) from error
-        self._folders = {}
-        for label, name in folder_names(classes).items():
-            folder = self._folders[label] = destination / name
+        self._destination, self._names = destination, folder_names(classes, _MARKS)
+        for label, name in self._names.items():
+            folder = destination / name
             if os.path.lexists(folder) and not os.path.isdir(folder):
                 raise InputError(
                     f"{folder} is in the way of that class's folder. "
@@ -37,15 +41,22 @@ class Sorter:
             if name != label:
                 notice(f"The folder of the class '{label}' is {folder}.")
 
-    def copy(self, picture: Picture, label: str) -> None:
+    def sort(self, picture: Picture, prediction: Prediction) -> None:
+        """Copy into the folder of each class that applies; under 'unfamiliar' or 'unsure' if so."""
+        mark = "unfamiliar" if prediction.unfamiliar else "unsure" if prediction.unsure else ""
+        for name in [self._names[each] for each in prediction.applying] or [_NONE]:
+            # An unfamiliar picture is of no class that the model knows, so its guess is no folder.
+            self._copy(picture, self._destination / mark / ("" if prediction.unfamiliar else name))
+
+    def _copy(self, picture: Picture, folder: Path) -> None:
         """Copy under a free name, unless the same picture is already there."""
         content, name = picture.read(), Path(picture.name).name
         if not isinstance(content, bytes):  # from a data file such as CIFAR-10's
             buffer = io.BytesIO()
             decode(content, picture.name).image.save(buffer, "PNG")
             content, name = buffer.getvalue(), f"{name}.png"
-        wanted = self._folders[label] / safe_name(name)
-        wanted.parent.mkdir(exist_ok=True)
+        wanted = folder / safe_name(name)
+        wanted.parent.mkdir(parents=True, exist_ok=True)
         # A digest, not a count, tells namesakes apart, so that a million called 1.jpg stay quick.
         renamed = wanted.with_stem(f"{wanted.stem}-{short_digest(content)}")
         for path in chain([wanted], numbered(renamed, keep_suffix=True)):
@@ -58,9 +69,9 @@ class Sorter:
                 return
 
 
-def folder_names(classes: Iterable[str]) -> dict[str, str]:
+def folder_names(classes: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
     """Give each class a folder of its own, also where letter case or Unicode form is ignored."""
-    names, taken = {}, set()
+    names, taken = {}, set(map(_folded, reserved))
     for label in sorted(classes, key=lambda label: (safe_name(label) != label, label)):
         name = safe_name(label)
         while _folded(name) in taken:

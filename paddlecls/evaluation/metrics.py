@@ -136,14 +136,12 @@ class Evaluation:
     @cached_property
     def by_class(self) -> list[ClassFigures]:
         """Recall, precision and F1."""
-        predictions, right = self.predictions, self.predictions.right
-        guesses = np.bincount(predictions.answers, minlength=len(predictions.classes)).tolist()
         figures = []
-        for label, name in enumerate(predictions.classes):
-            own = np.flatnonzero(predictions.labels == label)
-            recall = Proportion.of(right[own], predictions.groups[own])
-            precision = recall.hits / guesses[label] if guesses[label] else None
-            f1 = 2 * recall.hits / (recall.total + guesses[label]) if recall.total else None
+        for label, name in enumerate(self.predictions.classes):
+            own, raised = self.predictions.has(label)
+            recall, guesses = Proportion.of(raised[own], self.predictions.groups[own]), raised.sum()
+            precision = recall.hits / int(guesses) if guesses else None
+            f1 = 2 * recall.hits / int(recall.total + guesses) if recall.total else None
             figures.append(ClassFigures(name, recall, precision, f1))
         return figures
 
@@ -182,10 +180,7 @@ class Evaluation:
         """Each threshold's recall and false alarms on these pictures."""
         predictions, points = self.predictions, []
         for name, threshold in self.thresholds.items():
-            own, raised = (
-                each == predictions.classes.index(name)
-                for each in (predictions.labels, predictions.answers)
-            )
+            own, raised = predictions.has(predictions.classes.index(name))
             points.append(
                 OperatingPoint(
                     name,
@@ -197,7 +192,6 @@ class Evaluation:
 
     def as_dict(self) -> dict[str, Any]:
         """Return what metrics.json and `eval --json` hold."""
-        classes = self.predictions.classes
         return {
             "model": self.model,
             "data": self.data,
@@ -210,11 +204,7 @@ class Evaluation:
             "headline": self.headline,
             "unscored_classes": self.unscored,
             "independent_units": len(np.unique(self.predictions.groups)),
-            "baseline_accuracy": self.baseline,
-            "balanced_accuracy": self.balanced_accuracy,
-            "balanced_accuracy_interval": list(self.balanced_interval),
             "loss": self.loss,
-            "top_k": {str(k): hits.as_dict("accuracy") for k, hits in self.top_k.items()},
             "calibration_error": self.calibration.error,
             "unfamiliar": int(self.predictions.unfamiliar.sum()),
             "seen_in_training": self.seen,
@@ -228,6 +218,7 @@ class Evaluation:
                 }
                 for p in self.operating_points
             ],
+            **self._own_figures(),
             "classes": [
                 {
                     "name": c.name,
@@ -239,9 +230,17 @@ class Evaluation:
                 }
                 for c in self.by_class
             ],
-            "confusion_matrix": self.confusion_matrix.tolist()
-            if len(classes) <= _MOST_CLASSES_IN_A_MATRIX
-            else None,
+        }
+
+    def _own_figures(self) -> dict[str, Any]:
+        classes = self.predictions.classes
+        is_small = len(classes) <= _MOST_CLASSES_IN_A_MATRIX
+        return {
+            "baseline_accuracy": self.baseline,
+            "balanced_accuracy": self.balanced_accuracy,
+            "balanced_accuracy_interval": list(self.balanced_interval),
+            "top_k": {str(k): hits.as_dict("accuracy") for k, hits in self.top_k.items()},
+            "confusion_matrix": self.confusion_matrix.tolist() if is_small else None,
             "confusions": [
                 {"label": classes[a], "predicted": classes[b], "count": n}
                 for a, b, n in self.mix_ups

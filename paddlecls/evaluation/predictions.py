@@ -1,6 +1,6 @@
 """A model's answers for labelled pictures, kept small enough for a million of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from enum import Enum
 from pathlib import Path
@@ -42,6 +42,7 @@ class Outputs(NamedTuple):
     probabilities: np.ndarray
     answers: np.ndarray  # once thresholds are applied
     unfamiliar: np.ndarray
+    unsure: np.ndarray
     features: np.ndarray
 
 
@@ -95,6 +96,21 @@ class Predictions:
         """Whether each picture's answer is its label."""
         return np.asarray(self.answers == self.labels)
 
+    def scores_of(self, label: int) -> np.ndarray:
+        """Return each picture's probability of one class; nothing if ten others are likelier."""
+        among_the_first = np.where(self.top_ids == label, self.top_scores, 0).sum(1)
+        return np.where(self.labels == label, self.label_scores, among_the_first)
+
+    def has(self, label: int) -> tuple[np.ndarray, np.ndarray]:
+        """Tell which pictures are of a class, and for which it is the answer."""
+        return self.labels == label, self.answers == label
+
+    def decided_anew(self, decide: Callable[[np.ndarray], np.ndarray]) -> "Predictions":
+        """Return the same with other thresholds' answers."""
+        scores = np.stack([self.scores_of(label) for label in range(len(self.classes))], 1)
+        answers = decide(scores)
+        return replace(self, answers=answers, answer_scores=scores[np.arange(len(self)), answers])
+
     def take(self, rows: np.ndarray) -> "Predictions":
         """Return some of the rows."""
         arrays = {name: values[rows] for name, values in self._arrays().items()}
@@ -128,8 +144,33 @@ class Predictions:
         columns = self.names, self.labels, self.answers, self.answer_scores, self.unfamiliar
         with spreadsheet(path, PREDICTION_COLUMNS) as write:
             for name, label, answer, score, odd in zip(*columns, strict=True):
-                classes = self.classes[label], self.classes[answer]
-                write((name, *classes, f"{score:.6f}", label == answer, odd, model))
+                classes = self.named(label), self.named(answer)
+                write((name, *classes, f"{score:.6f}", classes[0] == classes[1], odd, model))
+
+    def named(self, truth: Any) -> str:
+        """Return a row of `labels` or `answers` in words."""
+        return self.classes[truth]
+
+    def write_suspects(self, path: Path) -> None:
+        """Write the labels that may be wrong, the least believable first."""
+        rows = (
+            (
+                self.names[row],
+                self.named(self.labels[row]),
+                self.label_scores[row],
+                self.classes[self.top_ids[row, 0]],
+                self.top_scores[row, 0],
+            )
+            for row in self.suspects()
+        )
+        self._write_suspects(path, rows)
+
+    @staticmethod
+    def _write_suspects(path: Path, rows: Iterable[tuple[str, str, float, str, float]]) -> None:
+        columns = "rank file_name label label_probability suggested suggested_probability"
+        with spreadsheet(path, columns.split()) as write:
+            for rank, (name, label, own, suggested, other) in enumerate(rows, 1):
+                write((rank, name, label, f"{own:.6f}", suggested, f"{other:.6f}"))
 
     def stored(self) -> tuple[Weights, dict[str, Any]]:
         """Return everything as arrays and plain values."""

@@ -27,7 +27,11 @@ class FeatureSample(NamedTuple):
 
 
 def predict_rows(
-    data: ScannedSet, rows: np.ndarray, outputs: Callable[[np.ndarray], Outputs], origin: Origin
+    kind: type[Predictions],
+    data: ScannedSet,
+    rows: np.ndarray,
+    outputs: Callable[[np.ndarray], Outputs],
+    origin: Origin,
 ) -> tuple[Predictions, FeatureSample]:
     """Gather the `outputs` for some pictures of a set."""
     images = data.images
@@ -40,9 +44,9 @@ def predict_rows(
                 features.append(batch.features[np.isin(rows[span], sample)])
                 advance(span.stop - span.start)
 
-    predictions = Predictions.of(
+    predictions = kind.of(
         batches(),
-        images.labels[rows],
+        images.truth[rows],
         classes=images.classes,
         origin=origin,
         names=[images.pictures[row].name for row in rows],
@@ -52,6 +56,7 @@ def predict_rows(
 
 
 def evaluate(
+    kind: type[Evaluation],
     predictions: Predictions,
     data: ScannedSet,
     model: str,
@@ -68,8 +73,9 @@ def evaluate(
     """
     right, groups = predictions.right, predictions.groups
     plain, caveats = Proportion.of(right, groups), []
-    present = set(predictions.labels.tolist())
-    if unscored := [name for at, name in enumerate(predictions.classes) if at not in present]:
+    if unscored := [
+        name for at, name in enumerate(predictions.classes) if not predictions.has(at)[0].any()
+    ]:
         caveats.append(
             f"{some(map(repr, unscored), 8)} can't be scored: none of these pictures shows it. "
             "The figures are of the other classes alone. Add pictures of it, from other groups."
@@ -94,6 +100,6 @@ def evaluate(
                 other_scenes = rest
     if other_scenes is not None and other_scenes >= plain.low:  # within chance of the plain figure
         other_scenes = None
-    return Evaluation(
+    return kind(
         predictions, model, data.images.name, thresholds, [*caveats, *notes], seen, other_scenes
     )

@@ -48,6 +48,15 @@ def recall_threshold(
     return float(lowest[may_miss[-1]]) * 0.999
 
 
+def too_few(name: str, recall: float, pictures: int, risk: float = RISK) -> str:
+    """Say why a recall is not promised."""
+    return (
+        f"Too few pictures to promise {recall:.1%} recall of '{name}': that takes "
+        f"{pictures_needed(recall, risk):,} independent held-out pictures of it, "
+        f"and there are {pictures:,}."
+    )
+
+
 def competing_thresholds(
     recalls: Mapping[str, float], evidence: Mapping[str, Evidence]
 ) -> tuple[dict[str, float], list[str]]:
@@ -58,12 +67,10 @@ def competing_thresholds(
     sizes = {name: len(np.unique(evidence[name].groups)) for name in recalls}
     promised = [name for name in recalls if sizes[name] >= pictures_needed(recalls[name])]
     risk = RISK / max(1, len(promised))
-    needed = {n: pictures_needed(recalls[n], risk if n in promised else RISK) for n in recalls}
-    promised = [name for name in promised if sizes[name] >= needed[name]]
+    risks = {name: risk if name in promised else RISK for name in recalls}
+    promised = [name for name in promised if sizes[name] >= pictures_needed(recalls[name], risk)]
     notes = [
-        f"Too few pictures to promise {recalls[name]:.1%} recall of '{name}', so it has no "
-        f"threshold: that takes {needed[name]:,} independent held-out pictures of it, "
-        f"and there are {sizes[name]:,}."
+        f"{too_few(name, recalls[name], sizes[name], risks[name])} So it has no threshold."
         for name in recalls
         if name not in promised
     ]
@@ -88,3 +95,26 @@ def competing_thresholds(
             f"{lost[worst]:.1%} of it looks more like another class in decision.recall. "
             "Ask for it alone, or for less."
         )
+
+
+def best_f1_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Return half the best F1, where calibrated probabilities reach it (Lipton et al., 2014).
+
+    That is steadier than the very score at which a few pictures happened to do best.
+    """
+    if not labels.any():
+        return 0.5
+    hits = np.cumsum(labels[np.argsort(-scores, kind="stable")])
+    return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())
+
+
+def sure_threshold(confidence: np.ndarray, right: np.ndarray, share: float) -> float | None:
+    """Return the least confidence from which held-out answers are right `share` of the time."""
+    order = np.argsort(-confidence, kind="stable")
+    answers, errors = np.arange(1, len(order) + 1), np.cumsum(~right[order])
+    # One more mistake than was seen, as the next picture may be one. Too few pictures to show
+    # that must all be right, and be at least half of them or a few dozen.
+    holds = (errors + 1 <= (1 - share) * (answers + 1) + 1e-9) | (
+        (errors == 0) & (answers >= min(len(order) / 2, 30)) & (len(order) * (1 - share) < 2)
+    )
+    return float(confidence[order][holds].min()) * 0.999 if holds.any() else None

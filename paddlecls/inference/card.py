@@ -1,17 +1,24 @@
 """What travels with a model's weights, in the model file and in every export."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from paddlecls.data.transforms import Preprocess
-from paddlecls.errors import InputError
+from paddlecls.errors import InputError, suggest
 from paddlecls.evaluation.predictions import Outputs
-from paddlecls.tasks import Task
+from paddlecls.tasks import TASKS, Task
 
 FORMAT_VERSION = 2
 Label = str | int | float | bool
+
+
+def check_classes(key: str, names: Iterable[str], classes: list[str]) -> None:
+    """Refuse a recipe's key that names a class which is not there."""
+    for name in (name for name in names if name not in classes):
+        raise InputError(f"{key}: there is no class '{name}'. {suggest(name, classes)}")
 
 
 class Card(BaseModel):
@@ -22,10 +29,12 @@ class Card(BaseModel):
     description: str  # the network, in words
     has_own_layer: bool = False  # oneDNN gets some graphs wrong, so it never runs a user's
     trained_on: str
+    kind: Literal["single_label", "multi_label"] = "single_label"
     classes: list[str]
     label_type: Literal["str", "int", "float", "bool"] = "str"
     preprocess: Preprocess
     unfamiliar_below: float
+    unsure_below: float = 0.0  # the confidence; above 1 where no answer is sure
     thresholds: dict[str, float] = {}
 
     @classmethod
@@ -62,12 +71,20 @@ class Card(BaseModel):
     ) -> Outputs:
         """Apply the thresholds and the unfamiliar mark to what the network gave."""
         answers = self.task.decide(probabilities, self.thresholds)
-        return Outputs(probabilities, answers, familiarity < self.unfamiliar_below, features)
+        unsure = self.task.confidence(probabilities, answers) < self.unsure_below
+        return Outputs(
+            probabilities, answers, familiarity < self.unfamiliar_below, unsure, features
+        )
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> "Card":
+        """Return the card with some classes' thresholds replaced."""
+        check_classes("decision.threshold", thresholds, self.classes)
+        return self.model_copy(update={"thresholds": self.thresholds | dict(thresholds)})
 
     @property
     def task(self) -> Task:
         """What the model was trained to do."""
-        return Task(self.classes)
+        return TASKS[self.kind](self.classes)
 
     @property
     def labels(self) -> list[Any]:

@@ -1,7 +1,8 @@
 """A trained model, however it was made and whichever backend runs it."""
 
+import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from paddlecls.inference.io import Parts, find_model, read_model
 from paddlecls.inference.unseen import find_unseen, read_with_groups_of
 from paddlecls.parallel import batched, ordered_map, spans
 from paddlecls.runs import Run
+from paddlecls.tasks import with_thresholds
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -41,6 +43,10 @@ class Prediction:
             another reached its `decision.recall` threshold.
         probability: The probability of `label`.
         unfamiliar: Whether the picture is unlike the training pictures.
+        unsure: Whether the model is too little confident to be right 99% of the time.
+        labels: For a model of several labels a picture, those that apply, likeliest first.
+            `label` is then the first of them, or the likeliest class if none applies.
+        confidence: The chance that the whole answer is right: `probability`, for one class.
     """
 
     file_name: str
@@ -50,11 +56,19 @@ class Prediction:
     label: Label
     probability: float
     unfamiliar: bool
+    unsure: bool = False
+    labels: list[Label] | None = None
+    confidence: float = 1.0
 
     @property
     def label_name(self) -> str:
-        """The answer as text."""
-        return class_name(self.label)
+        """The answer as text. Several labels are parted by semicolons, and none is []."""
+        return ";".join(self.applying) or "[]"
+
+    @property
+    def applying(self) -> list[str]:
+        """The names of the classes in the answer."""
+        return list(map(class_name, [self.label] if self.labels is None else self.labels))
 
     def first(self, top_k: int) -> "Prediction":
         """Keep only the first guesses."""
@@ -67,7 +81,7 @@ class Prediction:
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values."""
-        return dict(vars(self))
+        return {key: value for key, value in vars(self).items() if value is not None}
 
 
 class Classifier:
@@ -206,10 +220,12 @@ class Classifier:
             >>> print(model.evaluate("more_photos/").right)
         """
         if source is None:
-            return self._evaluation or Run.holding(self.path).evaluation()
-        return self.score(
-            self.read(read_memory(source, labels, True) if bgr else source, labels, overrides)
-        )[0]
+            stored = self._evaluation or Run.holding(self.path).evaluation()
+            return with_thresholds(stored, self.card.task, self.card.thresholds)
+        if bgr:
+            several = self.card.task.reading.get("multi_label")
+            source = read_memory(source, labels, bgr=True, several=several, known=self.card.classes)
+        return self.score(self.read(source, labels, overrides))[0]
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the whole model as one file, which `paddlecls.load` opens.
@@ -232,6 +248,25 @@ class Classifier:
         write_arrays(file, *self.parts.stored())
         return file
 
+    def with_thresholds(self, thresholds: Mapping[Any, float]) -> "Classifier":
+        """Set some classes' thresholds by hand, without training again.
+
+        Args:
+            thresholds: For a class, the probability from which it is the answer.
+
+        Returns:
+            Another Classifier. This one and its file stay as they are.
+
+        Example:
+            >>> print(model.with_thresholds({"cat": 0.2}).evaluate().right)
+        """
+        named = {class_name(label): value for label, value in thresholds.items()}
+        checked = load_recipe(None, {"decision.threshold": named}).decision.threshold
+        changed = copy.copy(self)
+        changed.card = self.card.with_thresholds(checked)
+        changed.parts = replace(self.parts, card=changed.card)
+        return changed
+
     def read(self, source: Any, labels: Any = None, overrides: Overrides = ()) -> ScannedSet:
         """Read labelled pictures for `score`, in the groups that the model's run had."""
         keys, run = parse_overrides(overrides), Run.around(self.path)
@@ -246,10 +281,15 @@ class Classifier:
         unseen = find_unseen(data, self.parts.fingerprints)
         self.backend.expect(len(unseen.rows))
         predictions, sample = predict_rows(
-            data, unseen.rows, lambda rows: self.outputs(data.scan.pixels(rows)), unseen.origin
+            self.card.task.predictions_class,
+            data,
+            unseen.rows,
+            lambda rows: self.outputs(data.scan.pixels(rows)),
+            unseen.origin,
         )
         helped = {"a look-alike": unseen.look_alikes}
         evaluation = evaluate(
+            self.card.task.evaluation_class,
             predictions,
             data,
             self.title,
@@ -266,18 +306,25 @@ class Classifier:
         """Classify pictures that are already decoded and resized."""
         found = self.outputs(np.stack(pixels))
         ids, scores = (each.tolist() for each in best_first(found.probabilities, top_k))
-        return [
-            Prediction(
-                name,
-                ids[at],
-                [self.card.classes[each] for each in ids[at]],
-                scores[at],
-                self.classes[found.answers[at]],
-                float(found.probabilities[at, found.answers[at]]),
-                bool(found.unfamiliar[at]),
+        predictions, task = [], self.card.task
+        confidence = task.confidence(found.probabilities, found.answers).tolist()
+        for at, name in enumerate(names):
+            main, applying = task.named(found.probabilities[at], found.answers[at])
+            predictions.append(
+                Prediction(
+                    name,
+                    ids[at],
+                    [self.card.classes[each] for each in ids[at]],
+                    scores[at],
+                    self.classes[main],
+                    float(found.probabilities[at, main]),
+                    bool(found.unfamiliar[at]),
+                    bool(found.unsure[at]),
+                    None if applying is None else [self.classes[each] for each in applying],
+                    confidence[at],
+                )
             )
-            for at, name in enumerate(names)
-        ]
+        return predictions
 
     def outputs(self, pixels: np.ndarray) -> Outputs:
         """Run the network on resized pictures, bytes of shape (N, height, width, 3)."""
@@ -306,6 +353,12 @@ class Classifier:
         size = max(32, 4 * self.backend.batch_size)
         # The next round is decoded while the network runs, as far as the backend frees the GIL.
         return batched(ordered_map(decode, find_pictures(pictures, bgr=bgr), ahead=size), size)
+
+    def __copy__(self) -> "Classifier":
+        """A shallow copy shares the network."""
+        shallow = object.__new__(Classifier)
+        vars(shallow).update(vars(self))
+        return shallow
 
     def __reduce__(self) -> tuple[Any, ...]:
         device = "cpu" if self.device == "cpu" else "auto"  # the other process may have no GPU

@@ -24,10 +24,11 @@ def heat(model: Classifier, pixels: np.ndarray) -> np.ndarray:
         picture[rows[top] : rows[bottom], columns[left] : columns[right]] = pixels.mean((0, 1))
         mask[top:bottom, left:right] = 1
     outputs = model.outputs(hidden)
-    probabilities, best = outputs.probabilities.astype(np.float64), outputs.answers[0]
+    probabilities, task = outputs.probabilities.astype(np.float64), model.card.task
+    best = task.named(probabilities[0], outputs.answers[0])[0]
     # Log odds, as a probability near 1 hardly moves.
     odds = np.log(probabilities[:, best] + 1e-30) - np.log(
-        np.delete(probabilities, best, 1).sum(1) + 1e-30
+        task.against(probabilities, best) + 1e-30
     )
     weakening = np.tensordot(odds[0] - odds[1:], masks, 1).clip(0)
     return np.asarray(weakening / (weakening.max() or 1))

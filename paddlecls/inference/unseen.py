@@ -13,6 +13,7 @@ from paddlecls.data.scanned import ScannedSet
 from paddlecls.errors import InputError
 from paddlecls.evaluation.predictions import Origin
 from paddlecls.inference.card import Card
+from paddlecls.tasks import task_of
 
 TUNED_NOTE = (
     "These pictures also chose the epoch, the calibration or a threshold, "
@@ -32,8 +33,14 @@ class Unseen(NamedTuple):
 
 def read_for(card: Card, options: DataConfig, source: Any, labels: Any = None) -> ScannedSet:
     """Read a labelled source for a model: all of it, or the last split of one that has several."""
+    options = options.model_copy(update=card.task.reading)
     images: ImageSet = read_source(options, source, labels, known=card.classes)
     notice(images.describe())
+    if type(task_of(images)) is not type(card.task):
+        raise InputError(
+            f"{images.name} has several labels a picture, and this model gives one. "
+            "Keep one label for each, or train on these."
+        )
     images = images.take(images.where(images.last_split()))
     images = images.with_classes(card.classes, "the model's classes")
     options = options.model_copy(update={"levels": None})  # the model's own always hold

@@ -38,16 +38,16 @@ class Scorer(nn.Layer):
     def __init__(self, network: nn.Layer, task: Task, width: int, references: int) -> None:
         super().__init__()
         self.network, self.task = network, task
-        self.register_buffer("inverse_temperature", paddle.ones([1]))
+        self.register_buffer("inverse_temperature", paddle.ones([len(task.calibration_groups())]))
         self.register_buffer("offsets", paddle.zeros([len(task.classes)]))
         self.register_buffer("references", paddle.zeros([width, references]))
         self.eval()
 
     def set_constants(
-        self, inverse_temperature: float, offsets: np.ndarray, references: np.ndarray
+        self, inverse_temperature: np.ndarray, offsets: np.ndarray, references: np.ndarray
     ) -> None:
         """Set the calibration, and the training pictures' features, one a row."""
-        self.inverse_temperature.set_value(np.array([inverse_temperature], np.float32))
+        self.inverse_temperature.set_value(inverse_temperature)
         self.offsets.set_value(np.zeros(self.offsets.shape, np.float32) + offsets)
         self.references.set_value(np.ascontiguousarray(references.T))
 

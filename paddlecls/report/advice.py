@@ -1,11 +1,14 @@
 """The verdict in plain words, and what to do next."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from paddlecls.console import count
 from paddlecls.errors import some
+from paddlecls.evaluation.metrics import Evaluation
+from paddlecls.evaluation.multilabel import MultiLabelEvaluation
 from paddlecls.evaluation.predictions import Origin
 from paddlecls.registry import PRETRAINED
 from paddlecls.report.findings import Findings
@@ -23,9 +26,24 @@ class Verdict(NamedTuple):
     mood: str
 
 
-def verdict(findings: Findings) -> Verdict:
+def labels_verdict(evaluation: MultiLabelEvaluation) -> Verdict:
+    """Say how good a model of several labels is."""
+    if evaluation.predictions.origin is Origin.TRAINING:
+        return verdict(evaluation)
+    low, high = evaluation.intervals["mean_average_precision"]
+    detail = (
+        f"On {count(evaluation.count, 'picture')} that it had not learnt from, it got every label "
+        f"of {evaluation.right:.0%} right. On more like these, expect a mean average precision "
+        f"between {low:.0%} and {high:.0%}."
+    )
+    if (other := evaluation.other_scenes) is not None:
+        detail += f" On other scenes, every label is right for only {other:.0%}."
+    is_good = low >= 0.8 and not evaluation.unscored and other is None
+    return Verdict(evaluation.headline, detail, "good" if is_good else "fair")
+
+
+def verdict(evaluation: Evaluation) -> Verdict:
     """Say how good the model is, going by the cautious end of the interval."""
-    evaluation = findings.evaluation
     right = evaluation.right
     headline = evaluation.headline
     if evaluation.predictions.origin is Origin.TRAINING:
@@ -56,7 +74,7 @@ def verdict(findings: Findings) -> Verdict:
     return Verdict(headline, detail, "good" if right.low >= 0.8 else "fair")
 
 
-def next_steps(findings: Findings) -> list[str]:
+def next_steps(findings: Findings, mix_ups: Sequence[tuple[int, int, int]] = ()) -> list[str]:
     """List what would help, the surest first."""
     evaluation, audit, classes = findings.evaluation, findings.audit, findings.model.card.classes
     steps = []
@@ -66,7 +84,7 @@ def next_steps(findings: Findings) -> list[str]:
     if doubted:
         steps.append(
             f"Check the labels of {count(int(doubted), 'picture')} where the model firmly "
-            "disagrees. See “Labels to check” below."
+            "disagrees. suspects.csv lists them first."
         )
     recalls = {c.name: c.recall.value for c in evaluation.by_class if c.recall.value is not None}
     weak = sorted(
@@ -89,9 +107,8 @@ def next_steps(findings: Findings) -> list[str]:
                 f"Fewer than {_FEW_PICTURES} training photos stand for {some(few, 4)}. "
                 "More would make them safer."
             )
-    wrong = evaluation.mix_ups
-    if wrong and wrong[0][2] >= 3:
-        label, guess, times = wrong[0]
+    if mix_ups and mix_ups[0][2] >= 3:
+        label, guess, times = mix_ups[0]
         steps.append(
             f"The commonest mistake is {classes[label]} taken for {classes[guess]} "
             f"({times:,} times). Check that you can tell them apart yourself."
@@ -103,6 +120,10 @@ def next_steps(findings: Findings) -> list[str]:
             steps.append(
                 "Try paddlecls train with no recipe: pretrained features usually do far better."
             )
-        elif config.method == "probe" and config.train.effort != "max":
+        elif (
+            config.method == "probe"
+            and config.model.name == "auto"
+            and config.train.effort != "max"
+        ):
             steps.append("If you can wait a few times longer, try -o train.effort=max.")
     return steps or ["Try it on photos from another day, place or camera before you rely on it."]

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from paddlecls.evaluation.calibration import Reliability
+from paddlecls.evaluation.predictions import Predictions
 from paddlecls.report.canvas import BLUE, GREY, RED, drawing, shortened
 
 _MOST_COMPONENTS = 32
@@ -98,6 +99,37 @@ def draw_calibration(path: Path, bins: Reliability, caption: str) -> None:
         axes.set(xlim=(0, 1.03), ylim=(0, 1.03))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
+
+
+def draw_tradeoffs(
+    path: Path, predictions: Predictions, labels: Sequence[int], by_precision: bool, caption: str
+) -> None:
+    """Draw each class's recall against false alarms or precision, and dot its threshold."""
+    columns = 4 if len(labels) > 3 else 3
+    height = 60 + 300 * (rows := -(-len(labels) // columns))
+    with drawing(path, 1200, height, caption) as figure:
+        for at, label in enumerate(labels):
+            own, raised = predictions.has(label)
+            ordered = own[np.argsort(-predictions.scores_of(label), kind="stable")]
+            hits = np.append(np.cumsum(ordered), (own & raised).sum())  # the last is the dot
+            answers = np.append(np.arange(1, len(own) + 1), raised.sum())
+            recall = hits / max(1, own.sum())
+            false_alarms = (answers - hits) / max(1, (~own).sum())
+            x, y = (recall, hits / answers.clip(1)) if by_precision else (false_alarms, recall)
+            bottom = (110 + 300 * (rows - 1 - at // columns)) / height
+            axes = figure.add_axes(
+                ((at % columns + 0.24) / columns, bottom, 0.7 / columns, 205 / height),
+                xlim=(-0.02, 1.02),
+                ylim=(0, 1.04),
+                xlabel="recall" if by_precision else "false alarms",
+                ylabel="precision" if by_precision else "recall",
+            )
+            axes.set_title(shortened(predictions.classes[label], 24), size=8, y=1)
+            axes.plot(x[:-1], y[:-1], color=BLUE, linewidth=1.2)
+            axes.plot(x[-1:], y[-1:], "o", color=RED, markersize=4)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_ticks([0, 0.5, 1], ["0", "50%", "100%"], size=7)
+                axis.labelpad = 1
 
 
 def draw_feature_map(

@@ -105,7 +105,12 @@ class Findings:
     def samples(self, count: int) -> list[Shown]:
         """Return pictures from every class in turn."""
         predictions = self.evaluation.predictions
-        return self.shown(predictions, spread_sample(predictions.labels, count))
+        return self.shown(
+            predictions,
+            spread_sample(
+                np.unique(predictions.labels, axis=0, return_inverse=True)[1].ravel(), count
+            ),
+        )
 
     def shown(self, predictions: Predictions, rows: np.ndarray) -> list[Shown]:
         """Return those rows with their pictures."""
@@ -130,10 +135,10 @@ class Findings:
                         predictions.top_ids[row], predictions.top_scores[row], strict=True
                     )
                 ],
-                predictions.classes[predictions.labels[row]],
+                predictions.named(predictions.labels[row]),
                 bool(predictions.unfamiliar[row]),
                 (
-                    predictions.classes[predictions.answers[row]],
+                    predictions.named(predictions.answers[row]),
                     float(predictions.answer_scores[row]),
                 ),
             )

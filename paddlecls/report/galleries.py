@@ -28,6 +28,12 @@ class Shown(NamedTuple):
     truth: str | None = None
     unfamiliar: bool = False
     answer: tuple[str, float] | None = None  # where a threshold may have overruled the first guess
+    applying: Sequence[str] | None = None  # the whole answer, where it may be several labels
+
+    @property
+    def is_right(self) -> bool:
+        """Whether the answer is the true one."""
+        return self.ranked[0][0] == self.truth
 
     @property
     def ranked(self) -> list[tuple[str, float]]:
@@ -63,7 +69,7 @@ def draw_predictions(path: Path, shown: Sequence[Shown], caption: str) -> None:
     with drawing(path, *sheet.size, caption) as figure:
         figure.figimage(np.asarray(sheet))
         for (x, y), each in zip(corners, shown, strict=True):
-            best = each.ranked[0][0]
+            best = each.ranked[0][0] if each.applying is None else ";".join(each.applying) or "[]"
             colour = INK if each.truth is None else BLUE if best == each.truth else RED
             verdict = shortened(best, 23) + (", unfamiliar" if each.unfamiliar else "")
             verdict += (
@@ -75,8 +81,8 @@ def draw_predictions(path: Path, shown: Sequence[Shown], caption: str) -> None:
             )
             for rank, (name, probability) in enumerate(each.ranked[:_MOST_BARS]):
                 left, top = x + SIDE + 12, y + SIDE - 14 - 36 * rank
-                is_blue = name == (each.truth or best)
-                fill = BLUE if is_blue else RED if rank == 0 else GREY
+                is_blue = name in ([each.truth or best] if each.applying is None else each.applying)
+                fill = BLUE if is_blue else RED if rank == 0 and each.applying is None else GREY
                 figure.text(
                     left, top, f"{shortened(name, 23)}  {probability:.0%}", transform=None, size=6.5
                 )

@@ -3,7 +3,9 @@
 import base64
 import io
 import platform
+from collections.abc import Sequence
 from datetime import date
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +15,41 @@ from PIL import Image
 
 from paddlecls import __version__
 from paddlecls.config import dump_recipe
+from paddlecls.evaluation.metrics import Evaluation
+from paddlecls.evaluation.multilabel import MultiLabelEvaluation, MultiLabelPredictions
 from paddlecls.evaluation.predictions import Predictions
-from paddlecls.files import spreadsheet, write_text
+from paddlecls.files import write_text
 from paddlecls.report import advice, charts, galleries
 from paddlecls.report.findings import MOST_LISTED, Findings
 from paddlecls.runtime import installed_versions
 
 _PICTURES_IN_ALL_CELLS = 300
 _MOST_IN_A_CELL = 8
+_MOST_CURVES = 12
 _MOST_CLASS_ROWS = 1000
 _LIBRARIES = ("paddlepaddle", "paddlepaddle-gpu", "numpy", "pillow")
 
 
 def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
     """Write report.html, suspects.csv and plots/, and return the plots by name."""
-    plots = _draw_plots(folder / "plots", findings)
-    suspects = findings.checked.suspects()
-    _write_suspects(folder / "suspects.csv", findings.checked, suspects)
-    predictions = findings.evaluation.predictions
+    evaluation, caption, drawn = findings.evaluation, findings.caption, folder / "plots"
+    drawn.mkdir(exist_ok=True)
+    findings.checked.write_suspects(folder / "suspects.csv")
+    template, content = _content(evaluation, findings, drawn)
+    samples, classes = findings.samples(25), evaluation.predictions.classes
+    galleries.draw_samples(
+        drawn / "samples.png", [(s.image, s.truth or "") for s in samples], caption
+    )
+    if findings.history:
+        charts.draw_curves(drawn / "curves.png", findings.history, caption)
+    if labels := [classes.index(point.name) for point in content["points"]][:_MOST_CURVES]:
+        charts.draw_tradeoffs(
+            drawn / "thresholds.png", evaluation.predictions, labels, False, caption
+        )
+    charts.draw_calibration(drawn / "calibration.png", evaluation.calibration, caption)
+    charts.draw_feature_map(drawn / "features.png", findings.feature_map, classes, caption)
+    plots = {path.stem: path for path in drawn.glob("*.png")}
+
     pages = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -42,20 +61,12 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         "inline": _inline,
         "percent": lambda share: "–" if share is None else f"{share:.1%}",
     }
-    classes, cells = findings.evaluation.by_class, _cells(findings)
-    weakest_first = sorted(range(len(classes)), key=lambda at: classes[at].recall.value or 0)
-    page = pages.get_template("report.html").render(
+    page = pages.get_template(template).render(
+        content,
         findings=findings,
-        evaluation=findings.evaluation,
-        verdict=advice.verdict(findings),
-        steps=advice.next_steps(findings),
+        evaluation=evaluation,
         plots=plots,
-        cells=cells,
-        open_cell=next((c[:2] for c in findings.evaluation.mix_ups), next(iter(cells), None)),
-        class_rows=weakest_first[:_MOST_CLASS_ROWS],
-        mistakes=findings.shown(predictions, predictions.mistakes()[:MOST_LISTED]),
-        suspects=findings.shown(findings.checked, suspects[:MOST_LISTED]),
-        samples=findings.samples(25),
+        samples=samples,
         recipe=dump_recipe(findings.config) if findings.config else None,
         versions={"paddlecls": __version__, "Python": platform.python_version()}
         | installed_versions(_LIBRARIES),
@@ -65,45 +76,71 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
     return plots
 
 
-def _draw_plots(folder: Path, findings: Findings) -> dict[str, Path]:
-    folder.mkdir(exist_ok=True)
-    evaluation, caption, classes = (
-        findings.evaluation,
-        findings.caption,
-        findings.model.card.classes,
-    )
-    galleries.draw_samples(
-        folder / "samples.png", [(s.image, s.truth or "") for s in findings.samples(25)], caption
-    )
-    galleries.draw_predictions(folder / "predictions.png", findings.samples(12), caption)
-    if mistakes := findings.shown(evaluation.predictions, evaluation.predictions.mistakes()[:9]):
-        galleries.draw_predictions(folder / "mistakes.png", mistakes, caption)
-    if findings.history:
-        charts.draw_curves(folder / "curves.png", findings.history, caption)
-    charts.draw_confusion(
-        folder / "confusion.png",
-        [classes[at] for at in findings.matrix_classes],
-        findings.matrix,
-        caption,
-    )
-    charts.draw_calibration(folder / "calibration.png", evaluation.calibration, caption)
-    charts.draw_feature_map(folder / "features.png", findings.feature_map, classes, caption)
-    return {path.stem: path for path in folder.glob("*.png")}
+@singledispatch
+def _content(evaluation: Evaluation, findings: Findings, drawn: Path) -> tuple[str, dict[str, Any]]:
+    """Draw the plots that suit this kind of figures; return its template, and what that shows."""
+    predictions, caption, cells = evaluation.predictions, findings.caption, _cells(findings)
+    mistakes = findings.shown(predictions, predictions.mistakes()[:MOST_LISTED])
+    galleries.draw_predictions(drawn / "predictions.png", findings.samples(12), caption)
+    if mistakes:
+        galleries.draw_predictions(drawn / "mistakes.png", mistakes[:9], caption)
+    names = [predictions.classes[at] for at in findings.matrix_classes]
+    charts.draw_confusion(drawn / "confusion.png", names, findings.matrix, caption)
+    recalls = [each.recall.value or 0 for each in evaluation.by_class]
+    return "one_class.html", {
+        "verdict": advice.verdict(evaluation),
+        "steps": advice.next_steps(findings, evaluation.mix_ups),
+        "points": evaluation.operating_points,
+        "cells": cells,
+        "open_cell": next((c[:2] for c in evaluation.mix_ups), next(iter(cells), None)),
+        "class_rows": np.argsort(recalls, kind="stable")[:_MOST_CLASS_ROWS].tolist(),
+        "mistakes": mistakes,
+        "suspects": findings.shown(findings.checked, findings.checked.suspects()[:MOST_LISTED]),
+    }
 
 
-def _write_suspects(path: Path, predictions: Predictions, rows: np.ndarray) -> None:
-    columns = "rank file_name label label_probability suggested suggested_probability"
-    with spreadsheet(path, columns.split()) as write:
-        for rank, row in enumerate(rows, 1):
-            own = (
-                predictions.classes[predictions.labels[row]],
-                f"{predictions.label_scores[row]:.6f}",
-            )
-            best = (
-                predictions.classes[predictions.top_ids[row, 0]],
-                f"{predictions.top_scores[row, 0]:.6f}",
-            )
-            write((rank, predictions.names[row], *own, *best))
+@_content.register
+def _(
+    evaluation: MultiLabelEvaluation, findings: Findings, drawn: Path
+) -> tuple[str, dict[str, Any]]:
+    predictions, checked = evaluation.predictions, findings.checked
+    assert isinstance(checked, MultiLabelPredictions)
+
+    def shown(among: Predictions, pairs: Sequence[tuple[int, int]]) -> list[galleries.Shown]:
+        """Each picture with one label's probability."""
+        pictures = findings.shown(among, np.array([row for row, _ in pairs], int))
+        answers = ((among.classes[at], float(among.label_scores[row, at])) for row, at in pairs)
+        return [p._replace(answer=answer) for p, answer in zip(pictures, answers, strict=True)]
+
+    weakest = np.argsort(
+        [2 if each is None else each for each in evaluation.average_precisions]
+    ).tolist()
+    details: dict[str, list[Any]] = {}
+    for label in weakest[:_MOST_CURVES]:
+        own, raised = predictions.has(label)
+        worst = np.argsort(-np.abs(predictions.scores_of(label) - own), kind="stable")
+        kinds = {
+            "Missed": worst[(own & ~raised)[worst]],
+            "False alarms": worst[(raised & ~own)[worst]],
+        }
+        details[predictions.classes[label]] = [
+            (title, len(rows), shown(predictions, [(row, label) for row in rows[:_MOST_IN_A_CELL]]))
+            for title, rows in kinds.items()
+        ]
+    charts.draw_tradeoffs(
+        drawn / "labels.png", predictions, weakest[:_MOST_CURVES], True, findings.caption
+    )
+    missing = [(row, at) for row, at in checked.doubted().tolist() if not checked.labels[row, at]]
+    wanted = findings.config.decision.recall if findings.config else {}
+    return "several_labels.html", {
+        "verdict": advice.labels_verdict(evaluation),
+        "steps": advice.next_steps(findings),
+        "points": [point for point in evaluation.operating_points if point.name in wanted],
+        "guessing": float(predictions.labels.mean()),
+        "class_rows": weakest[:_MOST_CLASS_ROWS],
+        "details": details,
+        "suspects": shown(checked, missing[:MOST_LISTED]),
+    }
 
 
 def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:

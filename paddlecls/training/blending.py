@@ -36,3 +36,19 @@ def fit_blend(
         loss_and_slope, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"ftol": 1e-6}
     )
     return np.asarray(found.x / spreads, np.float32)
+
+
+def fit_calibration(
+    task: Task, logits: np.ndarray, targets: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return an inverse temperature for each of the task's groups of columns, and each's offset."""
+    temperatures, offsets, weights = [], np.zeros(len(prior), np.float32), np.ones(len(logits))
+    for columns in task.calibration_groups():
+        own = prior[columns]
+        # A lone column has no rival against which its prior would cancel: it gets a free offset.
+        shifts = [own] if len(own) > 1 else [np.ones(1), -np.ones(1)]
+        factors = fit_blend(task, [logits[:, columns], *shifts], targets[:, columns], weights)
+        # Never quite nothing, so that the network's own order survives.
+        temperatures.append(max(float(factors[0]), 0.02))
+        offsets[columns] = factors[1:] @ np.array(shifts)
+    return np.array(temperatures, np.float32), offsets

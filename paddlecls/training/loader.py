@@ -26,7 +26,7 @@ class Loader:
         self, data: ScannedSet, task: Task, network: Network, config: Config, device: str
     ) -> None:
         self._config, self._fixed, self._scan, self._task = config, network.fixed, data.scan, task
-        self.labels = data.images.labels
+        self.labels, self._truth = data.images.labels, data.images.truth
         self._augments = bool(config.augment.changed())
         self._features = None
         if has_fixed_features(config):
@@ -71,7 +71,7 @@ class Loader:
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Return augmented inputs, and their targets as probabilities."""
         smoothing, augment = self._config.train.label_smoothing, self._config.augment
-        targets = self._task.smoothed(self._task.targets(self.labels[rows]), smoothing)
+        targets = self._task.smoothed(self._task.targets(self._truth[rows]), smoothing)
         if not self._augments:
             return self.for_scoring(rows), paddle.to_tensor(targets)
         preprocess = self._scan.preprocess

@@ -46,7 +46,13 @@ class ProbeTrainer(Trainer):
     def _train(self, monitor: Monitor) -> None:
         images, facts = self.data.images, self.data.scan.facts
         rows = images.where(Split.TRAIN)
-        sample = Sample(self.task, rows, images.labels[rows], self.data.groups[rows])
+        sample = Sample(
+            self.task,
+            rows,
+            images.labels[rows],
+            self.data.groups[rows],
+            None if images.matrix is None else images.matrix[rows],
+        )
         usual = int(np.median(facts["height"][rows])), int(np.median(facts["width"][rows]))
         self._scans = {self.config.input_size: self.data.scan}
         self._search = search = Search(self.config, sample, self._transform, usual)
@@ -65,6 +71,8 @@ class ProbeTrainer(Trainer):
         self.candidates = [
             {**row, "chosen": chosen.items() <= row.items()} for row in search.compared
         ]
+        if len(self.task.calibration_groups()) > 1:  # the blend's factors hold for all alike
+            self._calibrate()
         if not self._in_a_series:
             notice(f"Chose {self.description}. {self._time_a_picture()}")
         monitor.begin()
@@ -136,8 +144,8 @@ class ProbeTrainer(Trainer):
             logits = second.revised(
                 logits, sample.rows[at], groups[np.isin(sample.rows, second.blend.sample.rows)]
             )
-        answers = self.task.decide(self.task.probabilities(logits), self.thresholds)
-        return Proportion.of(answers == sample.labels[at], groups[at])
+        answers = self.task.decide(self._calibrated(logits), self.thresholds)
+        return Proportion.of((answers == sample.truth[at]).reshape(len(at), -1).all(1), groups[at])
 
     def _time_a_picture(self) -> str:
         preprocess, seconds = self.data.scan.preprocess, []

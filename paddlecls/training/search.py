@@ -131,7 +131,7 @@ class Search:
         if not len(judged := first.blend.judged):
             return False
         task = self.sample.task
-        hits = task.hits(first.blend.judged_logits, task.targets(self.sample.labels[judged]))
+        hits = task.hits(first.blend.judged_logits, task.targets(self.sample.truth[judged]))
         return effort != "normal" or int(np.sum(hits < 1)) >= max(2, 0.003 * len(judged))
 
     def _add_second_stage(self) -> None:
@@ -156,7 +156,7 @@ class Search:
         shares, gain = np.clip(doubts / gate - 1, 0, 1), 0.0
         asked = np.intersect1d(np.flatnonzero(shares), sample.scorable())
         for at in (asked[span] for span in spans(len(asked), 4096)):
-            before, targets = self.logits[sample.rows[at]], task.targets(sample.labels[at])
+            before, targets = self.logits[sample.rows[at]], task.targets(sample.truth[at])
             after = before + shares[at, None] * (second[sample.rows[at]] - before)
             gain += float(
                 np.sum(task.log_losses(before, targets) - task.log_losses(after, targets))
@@ -189,7 +189,7 @@ class Search:
         heads += [tuple(range(ends[view] - len(view.taps), ends[view])) for view in views]
         heads = list(dict.fromkeys([*heads, tuple(range(ends[every[-1]]))]))
         stores = self.features(self.input_size, every, sample.rows)
-        prior = self.sample.task.prior(self.sample.labels)
+        prior = self.sample.task.prior(self.sample.truth)
         blend = Blend(sample, stores, heads, self.logits if first else None, prior)
         self._blends[key] = blend
         if len(blend.judged):

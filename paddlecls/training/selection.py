@@ -24,9 +24,6 @@ PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # ties go to the first
 MOST_LANDMARKS = 1500
 _MOST_JUDGED = 4000
 _FOLDS = 5
-# Each picture weighs its class's size to this power, negated, so that a rare class is learnt too.
-# The blend then brings the probabilities back to the classes' real shares.
-_BALANCE = 0.75
 _CHUNK = 2048
 _JITTER = 1e-4  # near copies make a kernel matrix singular
 
@@ -39,17 +36,21 @@ class Sample:
     rows: np.ndarray
     labels: np.ndarray
     groups: np.ndarray
+    matrix: np.ndarray | None = None  # as in ImageSet
 
-    def take(self, positions: np.ndarray) -> "Sample":
+    @property
+    def truth(self) -> np.ndarray:
+        """What the task learns."""
+        return self.labels if self.matrix is None else self.matrix
+
+    def take(self, at: np.ndarray) -> "Sample":
         """Return some of them."""
-        return Sample(
-            self.task, self.rows[positions], self.labels[positions], self.groups[positions]
-        )
+        matrix = None if self.matrix is None else self.matrix[at]
+        return Sample(self.task, self.rows[at], self.labels[at], self.groups[at], matrix)
 
     def scorable(self) -> np.ndarray:
-        """Return the positions whose class has two groups, so that one can be held out."""
-        pairs = np.unique(np.stack([self.labels, self.groups], 1), axis=0)
-        return np.flatnonzero(np.bincount(pairs[:, 0])[self.labels] > 1)
+        """Return the positions that can be held out."""
+        return np.flatnonzero(self.task.scorable(self.labels, self.groups))
 
 
 class _Head:
@@ -78,7 +79,11 @@ class _Head:
             for positions in _chunks(np.arange(len(sample.rows))):
                 mapped.put(positions, np.exp(joined(positions) @ landmarks.T - 1) @ self.whitening)
             features = mapped.__getitem__
-        self.ridge = Ridge(features, lambda at: sample.task.targets(sample.labels[at]), weights)
+        self.ridge = Ridge(
+            features,
+            lambda at: sample.task.regression_targets(sample.truth[at], blend.prior),
+            weights,
+        )
         self.penalty = 0.3  # where nothing can be held out to choose one
 
     def held_out(self, positions: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -104,14 +109,14 @@ class Blend:
         self.blocks = [Standardised(store, sample.rows) for store in stores]
         marks = sample.rows[spread_sample(labels, MOST_LANDMARKS)]
         self.landmarks = [half_rounded(block[marks]) for block in self.blocks]
-        self._prior = task.prior(labels) if prior is None else prior
+        self.prior = task.prior(sample.truth) if prior is None else prior
         scorable, sizes = sample.scorable(), np.bincount(labels)
         self.judged = scorable[spread_sample(labels[scorable], _MOST_JUDGED)]
-        truth = labels[self.judged]
-        self._targets = task.targets(truth)
-        self._balance = 1 / np.bincount(truth)[truth]  # under which every class counts the same
-        self._standing = self._balance * sizes[truth]  # the judged stand for all of their class
-        weights = sizes[labels] ** -_BALANCE
+        strata = labels[self.judged]
+        self._targets = task.targets(sample.truth[self.judged])
+        self._balance = 1 / np.bincount(strata)[strata]  # under which every class counts the same
+        self._standing = self._balance * sizes[strata]  # the judged stand for all of their class
+        weights = sizes[labels] ** -task.balance
 
         self.heads, self._scores = [], []
         with progress("Fitting", len(heads)) as advance:
@@ -173,9 +178,9 @@ class Blend:
         """Return the shape and the weights of the `Stage` that computes this blend."""
         widths = [len(block.mean) for block in self.blocks]
         starts = np.cumsum([0, *widths])
-        linear = np.zeros((starts[-1], len(self._prior)), np.float32)
+        linear = np.zeros((starts[-1], len(self.prior)), np.float32)
         kernels: list[list[int]] = []
-        bias, weights = self.factors[-1] * self._prior, {}
+        bias, weights = self.factors[-1] * self.prior, {}
         for head, factor in zip(self.heads, self.factors.tolist(), strict=False):
             weight, offset = head.ridge.solve(head.penalty)
             bias = bias + factor * offset
@@ -200,7 +205,7 @@ class Blend:
         return shape, {**weights, "head.weight": linear, "head.bias": bias}
 
     def _others(self, positions: np.ndarray, earlier: np.ndarray | None = None) -> list[np.ndarray]:
-        prior = np.broadcast_to(self._prior, (len(positions), len(self._prior)))
+        prior = np.broadcast_to(self.prior, (len(positions), len(self.prior)))
         if self._earlier is None:
             return [prior]
         return [self._earlier[self.sample.rows[positions]] if earlier is None else earlier, prior]

@@ -25,14 +25,12 @@ from paddlecls.models.scorer import logits_and_embedding
 from paddlecls.models.weights import fill, weights_of
 from paddlecls.parallel import spans
 from paddlecls.runtime import using_paddle
-from paddlecls.training.blending import fit_blend
 from paddlecls.training.checkpoints import State
 from paddlecls.training.loader import Loader, has_fixed_features
 from paddlecls.training.optimizers import Average, Precision, build_optimizer, learning_rate
 from paddlecls.training.trainer import Monitor, Trainer
 
 _DEFAULT_HOLD_OUT = 0.15
-_MOST_TO_CALIBRATE_ON = 10_000
 
 
 class GradientTrainer(Trainer):
@@ -86,7 +84,8 @@ class GradientTrainer(Trainer):
                 monitor.on_epoch(row)
         with using_paddle(self.device):
             self._keep_best()
-        self._calibrate()
+        if options.calibrate:
+            self._calibrate()
 
     def _build(self) -> None:
         config, images, model = self.config, self.data.images, self.config.model
@@ -190,7 +189,7 @@ class GradientTrainer(Trainer):
         loss = right = 0.0
         for span in spans(len(rows), 4096):
             logits = self._outputs(rows[span], shared=True)[0]
-            targets = self.task.targets(self.loader.labels[rows[span]])
+            targets = self.task.targets(self.data.images.truth[rows[span]])
             loss += float(self.task.log_losses(logits, targets).sum(dtype=np.float64))
             right += float(self.task.hits(logits, targets).sum())
         _check_finite(loss, int(row["epoch"]))
@@ -238,17 +237,6 @@ class GradientTrainer(Trainer):
             fill(state.learner, state.best, "The best epoch")
             self._known = OutputStore(len(self._untrained))
             notice(f"Keeping epoch {state.best_epoch} of {count(len(state.history), 'epoch')}.")
-
-    def _calibrate(self) -> None:
-        if not (self.config.train.calibrate and len(self.held_out)):
-            return
-        images = self.data.images
-        rows = np.random.default_rng(0).permutation(self.held_out)[:_MOST_TO_CALIBRATE_ON]
-        prior = self.task.prior(images.labels[images.where(Split.TRAIN)])
-        scores, targets = [self._outputs(rows)[0], prior], self.task.targets(images.labels[rows])
-        factors = fit_blend(self.task, scores, targets, np.ones(len(rows)))
-        # Never quite nothing, so that the network's own order of the classes survives.
-        self.inverse_temperature, self.offsets = max(float(factors[0]), 0.02), factors[1] * prior
 
 
 def _check_finite(loss: float, epoch: int) -> None:

@@ -16,12 +16,13 @@ from paddlecls.data.imageset import ImageSet, Split
 from paddlecls.data.scanned import ScannedSet
 from paddlecls.data.splits import hold_out
 from paddlecls.data.transforms import Preprocess
-from paddlecls.errors import InputError, some, suggest
+from paddlecls.errors import some
 from paddlecls.evaluation.metrics import Evaluation
 from paddlecls.evaluation.predictions import Origin, Outputs, Predictions
 from paddlecls.evaluation.proportions import Proportion
 from paddlecls.evaluation.scoring import FeatureSample, evaluate, predict_rows
-from paddlecls.inference.card import Card
+from paddlecls.evaluation.thresholds import sure_threshold
+from paddlecls.inference.card import Card, check_classes
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.graphs import trace
 from paddlecls.inference.io import Parts
@@ -30,10 +31,13 @@ from paddlecls.models.scorer import Scorer
 from paddlecls.parallel import spans
 from paddlecls.runtime import resolve_device, using_paddle
 from paddlecls.tasks import Task
+from paddlecls.training.blending import fit_calibration
 from paddlecls.training.familiarity import Familiarity
 
 History = list[dict[str, float]]  # a row an epoch
 _CHUNK = 2048
+_MOST_TO_TUNE_ON = 10_000
+_NEVER_SURE = 2.0
 
 
 class Monitor:
@@ -74,7 +78,6 @@ class Trainer(ABC):
         self.config, self.device = config, resolve_device(config.device)
         self.history: History = []
         self.candidates: list[dict[str, Any]] = []
-        self.inverse_temperature, self.offsets = 1.0, np.zeros(1, np.float32)
         self.tunes_on_validation = bool(config.decision.recall)
 
     @abstractmethod
@@ -121,6 +124,8 @@ class Trainer(ABC):
     def fit(self, data: ScannedSet, task: Task, monitor: Monitor | None = None) -> Fit:
         """Train on what `prepare` returned."""
         self.data, self.task = data, task
+        self.inverse_temperature = np.ones(len(task.calibration_groups()), np.float32)
+        self.offsets = np.zeros(len(task.classes), np.float32)
         self._train(monitor or Monitor())
         data = self.data  # whose pictures may now be at another size
         familiarity = Familiarity(
@@ -128,18 +133,23 @@ class Trainer(ABC):
         )
         self.thresholds, notes = task.thresholds(
             self.config.decision.recall,
-            data.images.labels[self.held_out],
+            data.images.truth[self.held_out],
             data.groups[self.held_out],
             self._held_out_probabilities,
         )
+        self.thresholds |= self.config.decision.threshold
+        unsure_below, sure_note = self._unsure_below()
+        notes += sure_note
         card = Card(
             description=self.description,
             has_own_layer=self.architecture["kind"] == "graph",
             trained_on=Path(data.images.name).name,
+            kind=task.name,  # type: ignore[arg-type]
             classes=task.classes,
             label_type=data.images.label_type,  # type: ignore[arg-type]
             preprocess=data.scan.preprocess,
             unfamiliar_below=familiarity.threshold,
+            unsure_below=unsure_below,
             thresholds=self.thresholds,
         )
         parts = self._parts(card, familiarity)
@@ -154,11 +164,43 @@ class Trainer(ABC):
 
     def _trainable(self, images: ImageSet) -> ImageSet:
         images = check_trainable(images)
-        for name in self.config.decision.recall.keys() - set(images.classes):
-            raise InputError(
-                f"decision.recall: there is no class '{name}'. {suggest(name, images.classes)}"
-            )
+        check_classes("decision.recall", self.config.decision.recall, images.classes)
+        check_classes("decision.threshold", self.config.decision.threshold, images.classes)
         return images
+
+    def _calibrate(self) -> None:
+        """Fit the temperature and offsets to the held-out pictures."""
+        if not len(self.held_out):
+            return
+        images, task = self.data.images, self.task
+        rows = np.sort(np.random.default_rng(0).permutation(self.held_out)[:_MOST_TO_TUNE_ON])
+        prior = task.prior(images.truth[images.where(Split.TRAIN)])
+        logits, targets = self._logits(rows), task.targets(images.truth[rows])
+        self.inverse_temperature, self.offsets = fit_calibration(task, logits, targets, prior)
+
+    def _unsure_below(self) -> tuple[float, list[str]]:
+        rows = np.sort(np.random.default_rng(0).permutation(self.held_out)[:_MOST_TO_TUNE_ON])
+        if not len(rows):
+            return _NEVER_SURE, []
+        probabilities, share = self._calibrated(self._logits(rows)), self.config.decision.sure
+        answers = self.task.decide(probabilities, self.thresholds)
+        confidence = self.task.confidence(probabilities, answers)
+        right = (answers == self.data.images.truth[rows]).reshape(len(rows), -1).all(1)
+        if (threshold := sure_threshold(confidence, right, share)) is None:
+            return _NEVER_SURE, [
+                f"At no confidence is it shown to be right {100 * share:g}% of the time, so every "
+                "answer is marked unsure. decision.sure sets that share."
+            ]
+        sure = confidence >= threshold
+        return threshold, [
+            f"Answers below a confidence of {threshold:.1%} are marked unsure. Of the held-out "
+            f"pictures {sure.mean():.0%} were above it, and {right[sure].sum():,} of those "
+            f"{sure.sum():,} were right."
+        ]
+
+    def _logits(self, rows: np.ndarray) -> np.ndarray:
+        chunks = (self._outputs(rows[span])[0] for span in spans(len(rows), _CHUNK))
+        return np.concatenate(list(chunks))
 
     def _calibrated(self, logits: np.ndarray) -> np.ndarray:
         return self.task.probabilities(logits * self.inverse_temperature + self.offsets)
@@ -194,14 +236,15 @@ class Trainer(ABC):
             )
             return None, None, None
         origin = Origin.OUT_OF_FOLD if split == Split.TRAIN else Origin[split.name]
-        held_out, sample = predict_rows(data, rows, outputs, origin)
+        held_out, sample = predict_rows(self.task.predictions_class, data, rows, outputs, origin)
         is_reported = images.splits[rows] == split
         if self.config.train.patience and split == Split.VALIDATION:
             notes.insert(0, TUNED_NOTE)
-        if parts.card.thresholds and split != Split.TEST:
-            notes.append(
-                "The thresholds were set on these same pictures, with a margin for chance."
-            )
+        if (
+            parts.card.thresholds.keys() - self.config.decision.threshold.keys()
+            and split != Split.TEST
+        ):
+            notes.append("The thresholds were set on these same pictures.")
         if split == Split.TEST and (validated := images.splits[rows] == Split.VALIDATION).any():
             accuracy = Proportion.of(held_out.right[validated], held_out.groups[validated])
             notes.append(f"On the validation pictures the accuracy is {accuracy}.")
@@ -213,6 +256,7 @@ class Trainer(ABC):
                 "a look-alike": parts.fingerprints.look_alikes(data.scan, rows),
             }
         evaluation = evaluate(
+            self.task.evaluation_class,
             held_out.take(np.flatnonzero(is_reported)),
             data,
             parts.card.title(None),

@@ -130,7 +130,7 @@ def test_every_class_gets_a_folder_of_its_own_on_any_file_system():
     classes += ["猫" * 300, "猫" * 301]
     sorter = Sorter(Path("sorted"), classes)
     for label in classes:
-        sorter.copy(Picture("x.jpg", label.encode), label)
+        sorter.sort(Picture("x.jpg", label.encode), Prediction("", [], [], [], label, 1, False))
     folders = {path.read_text("utf-8"): path.parent.name for path in Path("sorted").glob("*/*")}
     assert len({name.casefold() for name in folders.values()}) == len(classes)
     assert (folders["Cat"], folders["a%2Fb"], folders["aux.1"]) == ("Cat", "a%2Fb", "aux_.1")
@@ -140,7 +140,9 @@ def test_every_class_gets_a_folder_of_its_own_on_any_file_system():
 def test_sorted_files_get_names_that_windows_takes():
     sorter = Sorter(Path("sorted"), ["x"])
     for name in ("12:30.jpg", "aux.1.jpg", "a%20b.jpg", "长" * 100 + ".jpg"):
-        sorter.copy(Picture(f"trip.zip/{name}", lambda: b"photo"), "x")
+        sorter.sort(
+            Picture(f"trip.zip/{name}", lambda: b"photo"), Prediction("", [], [], [], "x", 1, False)
+        )
     *short, long = sorted(os.listdir("sorted/x"))
     assert short == ["12%3A30.jpg", "a%20b.jpg", "aux_.1.jpg"]
     assert long.endswith(".jpg") and len(long.encode()) <= 255

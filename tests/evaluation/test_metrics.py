@@ -7,7 +7,12 @@ from paddlecls.evaluation.calibration import reliability
 from paddlecls.evaluation.metrics import Evaluation
 from paddlecls.evaluation.predictions import Origin, Outputs, Predictions
 from paddlecls.evaluation.proportions import Proportion
-from paddlecls.evaluation.thresholds import decide, pictures_needed, recall_threshold
+from paddlecls.evaluation.thresholds import (
+    decide,
+    pictures_needed,
+    recall_threshold,
+    sure_threshold,
+)
 from paddlecls.tasks import Task
 from paddlecls.training.blending import fit_blend
 
@@ -25,7 +30,7 @@ def test_figures_agree_with_scikit_learn_over_uneven_batches():
     logits, labels = calibrated(113)
     scores, guesses = softmax(logits), logits.argmax(1)
     batches = [
-        Outputs(part, part.argmax(1), np.zeros(len(part), bool), part)
+        Outputs(part, part.argmax(1), *np.zeros((2, len(part)), bool), part)
         for part in (scores[:100], scores[100:])
     ]
     about = {"classes": TASK.classes, "names": [""] * 113, "groups": np.arange(113)}
@@ -112,3 +117,15 @@ def test_too_few_independent_pictures_promise_nothing():
 
 def test_a_class_that_reaches_its_threshold_is_the_answer():
     assert decide(np.array([[0.8, 0.2], [0.95, 0.05]]), {1: 0.1}).tolist() == [1, 0]
+
+
+def test_sure_answers_are_right_as_often_as_asked():
+    rng, sure_and_right = np.random.default_rng(0), []
+    for _ in range(200):
+        confidence = rng.beta(4, 0.3, 2400)
+        right = rng.random(2400) < confidence
+        if threshold := sure_threshold(confidence[:400], right[:400], 0.99):
+            sure_and_right.append(right[400:][confidence[400:] >= threshold])
+    found = np.concatenate(sure_and_right)
+    assert found.mean() >= 0.987 and len(found) > 0.5 * 200 * 2000
+    assert sure_threshold(rng.random(400), rng.random(400) < 0.7, 0.99) is None
