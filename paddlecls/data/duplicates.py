@@ -98,7 +98,7 @@ def _candidates(sketches: np.ndarray) -> np.ndarray:
     rng = np.random.default_rng(0)
     pairs = [np.empty((0, 2), int)]
     for _ in range(_TREES if len(sketches) > _LEAF else 1):
-        for leaf in _leaves(sketches, np.arange(len(sketches)), rng):
+        for leaf in leaves(sketches, np.arange(len(sketches)), _LEAF, rng):
             points = sketches[leaf].astype(np.float32)
             points -= points[:1]  # near pictures keep their precision
             lengths = (points**2).sum(1)
@@ -113,11 +113,11 @@ def _candidates(sketches: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(pairs), axis=0)
 
 
-def _leaves(
-    sketches: np.ndarray, members: np.ndarray, rng: np.random.Generator
+def leaves(
+    sketches: np.ndarray, members: np.ndarray, size: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Halve along differences between members, which follow whatever varies among them."""
-    if len(members) <= _LEAF:
+    """Yield sets of near pictures: halve along differences between members, down to `size`."""
+    if len(members) <= size:
         yield members
         return
     some = sketches[rng.choice(members, 16, replace=False)].astype(np.float32)
@@ -126,7 +126,7 @@ def _leaves(
         sketches[members[s]].astype(np.float32) @ direction for s in spans(len(members), 8192)
     ]
     for half in np.array_split(members[np.argsort(np.concatenate(heights))], 2):
-        yield from _leaves(sketches, half, rng)
+        yield from leaves(sketches, half, size, rng)
 
 
 def _look_alike(first: np.ndarray, second: np.ndarray, sides: np.ndarray) -> np.ndarray:

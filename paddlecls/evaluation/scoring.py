@@ -98,7 +98,7 @@ def evaluate(
             )
             if rest.total >= _FEWEST_FOR_A_FIGURE and (other_scenes is None or rest < other_scenes):
                 other_scenes = rest
-    if other_scenes is not None and other_scenes >= plain.low:  # within chance of the plain figure
+    if other_scenes is not None and other_scenes.high >= plain.low:  # it may differ by chance alone
         other_scenes = None
     return kind(
         predictions, model, data.images.name, thresholds, [*caveats, *notes], seen, other_scenes

@@ -23,7 +23,7 @@ Store = RowStore | np.ndarray
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # ties go to the first
 MOST_LANDMARKS = 1500
 _MOST_JUDGED = 4000
-_FOLDS = 5
+_FOLDS = 10
 _CHUNK = 2048
 _JITTER = 1e-4  # near copies make a kernel matrix singular
 
@@ -167,7 +167,7 @@ class Blend:
         found = self.judged_logits
         names, group = np.unique(sample.groups[self.judged], return_inverse=True)
         folds = np.random.default_rng(0).permutation(len(names))[group] % _FOLDS
-        for fold in range(_FOLDS) if nested and len(names) >= 2 * _FOLDS else ():
+        for fold in range(_FOLDS) if nested and len(names) >= _FOLDS else ():
             factors = self._fit_factors(np.flatnonzero(folds != fold))
             found[folds == fold] = _weighted(
                 factors, [each[folds == fold] for each in self._scores]
