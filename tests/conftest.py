@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import paddlecls
-from paddlecls import hub
+from paddlecls import hub, registry
 from paddlecls.cli import main
-from tests.helpers import HOSTILE_CLASSES, QUICK, ROOT, make_classes, make_files
+from tests.helpers import HOSTILE_CLASSES, QUICK, ROOT, SMALL_WEIGHTS, make_classes, make_files
 
 settings.register_profile(
     "seeded",
@@ -20,12 +20,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+LARGE_REPOSITORIES = {published.repository for published in registry.PRETRAINED.values()}
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["PADDLECLS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PYTHONPATH"] = str(ROOT)
+    os.environ["PYTHONIOENCODING"] = "utf-8"  # Windows would write pipes in its code page
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +43,20 @@ def skip_without_weights():
 
     if not os.environ.get("CI"):
         hub._download = download_or_skip
+
+
+@pytest.fixture(autouse=True)
+def only_small_weights(request, monkeypatch):
+    """To a test that is not marked `large`, other weights are out of reach."""
+    small, fetch = [registry.PRETRAINED[name] for name in SMALL_WEIGHTS], hub.fetch
+
+    def guarded(published):
+        if published not in small and published.repository in LARGE_REPOSITORIES:
+            raise hub.DownloadError(f"{published.repository} is for tests that are marked large.")
+        return fetch(published)
+
+    if not request.node.get_closest_marker("large"):
+        monkeypatch.setattr(hub, "fetch", guarded)
 
 
 @pytest.fixture(autouse=True)

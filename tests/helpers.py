@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real photos are not here")
 HOSTILE_CLASSES = ("<img src=x onerror=alert(1)>", "=1+1", "大熊猫 $x^{$")
+SMALL_WEIGHTS = ("mobilenet_v3", "dinov2_small")  # 110 MB: all that an unmarked test may fetch
 QUICK = {"model.name": "my_cnn", "data.size": 32, "train.epochs": 2, "train.batch_size": 8}
 
 

@@ -38,7 +38,7 @@ def desk(tmp_path_factory):
         shutil.make_archive(root / archive, "zip", root / folder)
     for folder in ("tools", "configs", "samples"):
         shutil.copytree(ROOT / folder, root / folder)
-    quickest = {"model.name": "resnet18", "data.size": 32}
+    quickest = {"model.name": "mobilenet_v3", "data.size": 32}
     paddlecls.train(root / "photos", overrides=quickest, out=root / "runs/photos")
     return root
 

@@ -226,7 +226,7 @@ def _open_large_jpeg(content: bytes, plugin: Any) -> Image.Image:
 
 @cache
 def _heif_plugin() -> Callable[[io.BytesIO, str], Image.Image]:
-    from pillow_heif import HeifImageFile
+    from pi_heif import HeifImageFile
 
     return HeifImageFile
 

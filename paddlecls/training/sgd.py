@@ -17,6 +17,7 @@ from paddlecls.config import Config
 from paddlecls.console import count, notice, progress
 from paddlecls.data.imageset import ImageSet, Split
 from paddlecls.data.stores import OutputStore
+from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError
 from paddlecls.inference.graphs import trace
 from paddlecls.models.factory import build_network
@@ -48,6 +49,20 @@ class GradientTrainer(Trainer):
     @property
     def _reads_pixels_once(self) -> bool:
         return has_fixed_features(self.config)
+
+    def _preprocess(self) -> Preprocess:
+        """A backbone's own normalisation stands in for ImageNet's."""
+        name = self.config.model.name
+        specs = [registry.BACKBONES[each] for each in registry.backbones_in(name)]
+        wanted = {(spec.mean, spec.std) for spec in specs}
+        if not wanted or self.config.data.scaling != "imagenet":
+            return super()._preprocess()
+        if len(wanted) > 1:
+            raise InputError(
+                f"The backbones of {name} take differently scaled pictures, so only the default "
+                "trainer can join them. Remove -c, or name one."
+            )
+        return Preprocess(self.config.input_size, *wanted.pop())
 
     def _validation_share(self, images: ImageSet) -> float | str | None:
         share = self.config.data.split

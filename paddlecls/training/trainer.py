@@ -95,6 +95,9 @@ class Trainer(ABC):
     def _validation_share(self, images: ImageSet) -> float | str | None:
         """Return how much to hold out of a source that has no validation pictures."""
 
+    def _preprocess(self) -> Preprocess:
+        return Preprocess.scaled(self.config.input_size, self.config.data.scaling)
+
     def _other_scenes(self) -> Proportion | None:
         """Return the cross-validated accuracy with look-alikes held out together."""
         return None
@@ -103,7 +106,7 @@ class Trainer(ABC):
         """Decode every picture once, say what is seriously wrong, and split."""
         config = self.config
         images = self._trainable(images)
-        preprocesses = [Preprocess.scaled(config.input_size, config.data.scaling)]
+        preprocesses = [self._preprocess()]
         if height := config.augment.resize:
             width = round(height * config.input_size[1] / config.input_size[0])
             preprocesses.append(replace(preprocesses[0], size=(height, width)))

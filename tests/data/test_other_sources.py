@@ -91,11 +91,12 @@ def test_idx_files(tmp_path, labels, first):
 
 
 @pytest.mark.skipif(
-    not published.DEBIAN_FASHION.is_dir(), reason="dataset-fashion-mnist is not installed"
+    os.name == "nt" or not published.DEBIAN_FASHION.is_dir(),
+    reason="dataset-fashion-mnist is not installed",
 )
 def test_the_real_fashion_mnist():
     assert (
-        read_source(DataConfig(source="fashion-mnist")).describe_split()
+        read_source(DataConfig(source="fashion-mnist"), may_download=False).describe_split()
         == "60,000 train + 10,000 test"
     )
 

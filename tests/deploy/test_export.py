@@ -36,7 +36,10 @@ KINDS = {
     ),
     "attention": ("animals", {"model.name": "attention_cnn", "model.colour": "bgr"}),
     "grey perceptron": ("fashion_mnist", {"model.name": "mlp"}),
-    "joined and bagged": ("intel_bagged", {"model.name": "resnet18+mobilenet_v3", "model.bag": 3}),
+    "joined and bagged": (
+        "intel_bagged",
+        {"model.name": "mobilenet_v3+dinov2_small", "model.bag": 3},
+    ),
     "own layer": ("animals", {"model.name": "nets.py:Net", "model.args": {"width": "5"}}),
 }
 

@@ -16,7 +16,8 @@ SOURCES = {
     "mobilenet_v3 224": "mobilenetv3_large_100.ra_in1k",
     "dinov2_small 126": "vit_small_patch14_dinov2.lvd142m",
     "dinov2_small 224": "vit_small_patch14_dinov2.lvd142m",
-    # At its own size: transformers resizes position embeddings without antialiasing.
+    # At their own sizes: transformers resizes position embeddings without antialiasing.
+    "siglip2_base 224": "google/siglip2-base-patch16-224",
     "dinov2_base 518": "facebook/dinov2-base",
 }
 
@@ -26,6 +27,8 @@ def outputs(source, side):
     x = torch.tensor(
         np.sin(np.arange(3 * side**2) / 97).astype(np.float32).reshape(1, 3, side, side)
     )
+    if source.startswith("google"):
+        return transformers.SiglipVisionModel.from_pretrained(source).eval()(x).pooler_output[0]
     if source.startswith("facebook"):
         return transformers.AutoModel.from_pretrained(source).eval()(x).pooler_output[0]
     if source.startswith("vit"):

@@ -11,13 +11,19 @@ from paddlecls import InputError
 from paddlecls.models import pretrained_backbone
 
 import paddle  # isort: skip
-from tests.helpers import python  # isort: skip
+from tests.helpers import SMALL_WEIGHTS, python  # isort: skip
 
 # Written by tests/models/record_reference.py, from timm and transformers.
 REFERENCE = json.loads(Path(__file__).with_name("reference_outputs.json").read_bytes())
 
 
-@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[pytest.mark.large] * (n.split()[0] not in SMALL_WEIGHTS))
+        for n in REFERENCE
+    ],
+)
 def test_outputs_match_the_source(name):
     backbone, side = name.split()
     x = (
@@ -60,7 +66,7 @@ def test_a_pdparams_file_cannot_run_code():
 def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
     cli, photos, tmp_path
 ):
-    assert cli("weights", "carried", "resnet18").status == 0
+    assert cli("weights", "carried", "mobilenet_v3").status == 0
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         offline = os.environ | {
@@ -78,7 +84,7 @@ def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
         )
         found = python(
             "-c",
-            "from paddlecls.hub import *; print(weights_file('resnet18'))",
+            "from paddlecls.hub import *; print(weights_file('mobilenet_v3'))",
             env=offline | {"PADDLECLS_WEIGHTS": "carried"},
         )
-    assert Path(found.stdout.strip()).stat().st_size > 4e7
+    assert Path(found.stdout.strip()).stat().st_size > 2e7

@@ -13,7 +13,7 @@ from paddlecls.inference.backends import Backend
 from paddlecls.runtime import has_bfloat16
 from tests.helpers import HOSTILE_CLASSES, SHARED, make_classes, needs_shared, photo
 
-SMALL = {"model.name": "resnet18", "data.size": 64}
+SMALL = {"model.name": "mobilenet_v3", "data.size": 64}
 
 
 def test_every_picture_trains_and_is_scored_out_of_fold(default_model):
@@ -120,7 +120,7 @@ def test_two_pictures_a_class_and_a_class_of_one(tmp_path):
 
 def test_one_picture_a_class_trains_and_claims_nothing(cli, tmp_path):
     root = make_classes(tmp_path / "set", {"a": 1, "b": 1})
-    result = cli("train", root, "-o", "model.name=resnet18", "-o", "data.size=64")
+    result = cli("train", root, "-o", "model.name=mobilenet_v3", "-o", "data.size=64")
     assert result.status == 0 and "can't be scored" in result.err
     assert [each.label for each in paddlecls.load("runs/set").predict(root)] == ["a", "b"]
 

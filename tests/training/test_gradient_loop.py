@@ -199,6 +199,7 @@ def test_early_stopping_keeps_the_best_epoch(tmp_path):
     assert model.evaluate().loss == pytest.approx(min(losses), abs=1e-4)
 
 
+@pytest.mark.large
 def test_frozen_stages_keep_their_weights_and_statistics(photos):
     model = train(
         photos, {"model.name": "resnet18", "model.freeze": 0.6, "train.epochs": 1}, "finetune"

@@ -33,7 +33,7 @@ def train_in_two(*arguments):
     "overrides",
     [
         LEARNING | {"model.name": "mlp", "data.size": 16, "train.epochs": 3},
-        {"model.name": "resnet18", "data.size": 48},
+        {"model.name": "mobilenet_v3", "data.size": 48},
     ],
     ids=["gradient", "features"],
 )
