@@ -18,6 +18,12 @@ def test_the_recipe_keys_are_the_schemas():
     assert generated in (ROOT / "docs/recipes.md").read_text("utf-8")
 
 
+def test_the_reference_is_the_docstrings():
+    generated = python("-X", "utf8", ROOT / "tools/document_api.py").stdout
+    assert "Classifier.predict_proba(pictures, *, bgr=False)" in generated
+    assert generated == (ROOT / "docs/api.md").read_text("utf-8")
+
+
 @pytest.mark.parametrize("page_path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere_and_commands_are_accepted(page_path):
     text = page_path.read_text("utf-8")

@@ -16,7 +16,7 @@ import paddlecls
 from tests.helpers import ROOT, make_classes, make_files, photo, python
 
 PAGES = [ROOT / "README.md"] + [
-    ROOT / "docs" / f"{name}.md" for name in ("data", "training", "report", "deploying")
+    ROOT / "docs" / f"{name}.md" for name in ("data", "training", "report", "deploying", "python")
 ]
 ABOUT_THE_MACHINE = ("pip ", "python -m venv ", "source ", "export ")
 QUICK = ("paddlecls infer ", "paddlecls eval ", "paddlecls check ")

@@ -12,8 +12,13 @@ _LEAST_CORRELATION = 0.15
 class Proportion(float):
     """A fraction that knows its counts. It compares, adds and formats as a number.
 
-    >>> right = model.evaluate().right
-    >>> right > 0.9, f"{right:.0%}", right.low, right.high
+    Attributes:
+        hits: How many.
+        total: Out of how many.
+
+    Example:
+        >>> right = model.evaluate().right
+        >>> print(right > 0.9, f"{right:.0%}", right.low, right.high)
     """
 
     hits: int
