@@ -1,77 +1,79 @@
-"""From a folder to a classifier: ours, an expert's script and fastai. Whole processes."""
+"""From a folder to a classifier: ours, and two experts' scripts. Whole processes."""
 
 import csv
 import sys
+from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
-from timing import PADDLECLS, PEERS, header, metrics, parser, row, scratch, timed, warm_up
+from timing import PADDLECLS, PEERS, header, parser, row, scratch, timed, warm_up
 
 arguments = parser(__doc__)
 arguments.add_argument("sets", type=Path, nargs="+", help="folders, each with train/ and test/")
-arguments.add_argument("--no-fastai", action="store_true", help="leave out the slowest peer")
+arguments.add_argument(
+    "--ours", nargs="+", default=["train.effort=normal"], help="an override for each run of ours"
+)
+arguments.add_argument("--fastai", action="store_true", help="add the slowest peer")
 options = arguments.parse_args()
 
-LOAD_PEERS = (
-    "import timm, sklearn.linear_model; timm.create_model('vit_small_patch14_dinov2.lvd142m', True)"
-)
-LOAD_OURS = (
-    "import paddlecls.models as m, paddlecls.report.page; "
-    "[*map(m.pretrained_backbone, ['dinov2_small', 'mobilenet_v3'])]"
-)
-speeds: dict[str, list[float]] = {
-    "training, expert": [],
-    "prediction, expert": [],
-    "training, fastai": [],
-}
-errors = {"ours": 0, "expert": 0}
-claimed = pictures = 0.0
 
-header("set", "pictures", "ours: accuracy, train, predict", "expert", "fastai", "training reported")
-for data in options.sets:
-    train, test = data / "train", data / "test"
-    warm_up([(options.peers, "-c", LOAD_PEERS), (sys.executable, "-c", LOAD_OURS)])
+class Result(NamedTuple):
+    """One program on one set."""
+
+    errors: int
+    training: float
+    predicting: float
+
+
+def ours(data: Path, override: str) -> Result:
     with scratch() as folder:
-        trained = timed(*PADDLECLS, "train", train, "--out", folder / "run")
-        predicted = timed(
-            *PADDLECLS, "infer", "-m", folder / "run", test, "--csv", folder / "out.csv"
+        run, table = folder / "run", folder / "out.csv"
+        trained = timed(*PADDLECLS, "train", data / "train", "-o", override, "--out", run)
+        predicted = timed(*PADDLECLS, "infer", "-m", run, data / "test", "--csv", table)
+        lines = csv.DictReader(table.read_text("utf-8-sig").splitlines())
+        errors = sum(Path(line["file_name"]).parent.name != line["label"] for line in lines)
+    return Result(errors, trained.seconds, predicted.seconds)
+
+
+def expert(data: Path, *kind: str) -> Result:
+    with scratch() as folder:
+        trained, predicted = (
+            timed(options.peers, PEERS / "expert.py", step, data / part, folder / "head.npz", *kind)
+            for step, part in (("train", "train"), ("predict", "test"))
         )
-        with (folder / "out.csv").open(encoding="utf-8-sig") as table:
-            right = [
-                Path(line["file_name"]).parent.name == line["label"]
-                for line in csv.DictReader(table)
-            ]
-        reported = metrics(folder / "run")
-        expert = [
-            timed(options.peers, PEERS / "expert.py", *each, folder / "head.npz")
-            for each in (("train", train), ("predict", test))
+    return Result(predicted.json["errors"], trained.seconds, predicted.seconds)
+
+
+def fastai(data: Path) -> Result:
+    tuned = timed(options.peers, PEERS / "fastai_quick_start.py", data / "train", data / "test")
+    scoring = tuned.json["scoring_seconds"]
+    return Result(tuned.json["errors"], tuned.seconds - scoring, scoring)
+
+
+warm_up(
+    [
+        (options.peers, "-c", "import timm, transformers, sklearn.linear_model"),
+        (sys.executable, "-c", "import paddlecls.models, paddlecls.pipeline"),
+    ]
+)
+results: dict[str, list[Result]] = defaultdict(list)
+header("set", "program", "accuracy", "training", "predicting")
+for data in options.sets:
+    found = {override: ours(data, override) for override in options.ours}
+    found |= {"quick expert": expert(data), "careful expert": expert(data, "careful")}
+    found |= {"fastai": fastai(data)} if options.fastai else {}
+    count = len(list(data.glob("test/*/*")))
+    for name, result in found.items():
+        results[name].append(result)
+        seconds = (f"{each:.1f} s" for each in result[1:])
+        row(data.name, name, f"{1 - result.errors / count:.1%}", *seconds)
+
+header("ours", "peer", "errors + 2, of the peer's", "times as fast: training", "predicting")
+for name in options.ours:
+    for peer in (peer for peer in results if peer not in options.ours):
+        ratios = [
+            ((a.errors + 2) / (b.errors + 2), b.training / a.training, b.predicting / a.predicting)
+            for a, b in zip(results[name], results[peer], strict=True)
         ]
-    count = len(right)
-    errors["ours"] += count - sum(right)
-    errors["expert"] += expert[1].json["errors"]
-    claimed, pictures = claimed + reported["accuracy"] * count, pictures + count
-    speeds["training, expert"].append(expert[0].seconds / trained.seconds)
-    speeds["prediction, expert"].append(expert[1].seconds / predicted.seconds)
-    fastai = "not run"
-    if not options.no_fastai:
-        tuned = timed(options.peers, PEERS / "fastai_quick_start.py", train, test)
-        seconds = tuned.seconds - tuned.json["scoring_seconds"]
-        speeds["training, fastai"].append(seconds / trained.seconds)
-        fastai = f"{1 - tuned.json['errors'] / count:.1%}, {seconds:.0f} s"
-    row(
-        data.name,
-        f"{reported['count']} + {count}",
-        f"{sum(right) / count:.1%}, {trained.seconds:.1f} s, {predicted.seconds:.1f} s",
-        f"{1 - expert[1].json['errors'] / count:.1%}, {expert[0].seconds:.1f} s, "
-        f"{expert[1].seconds:.1f} s",
-        fastai,
-        f"{reported['accuracy']:.1%}",
-    )
-print(
-    "\nTimes faster (geometric means):",
-    {name: round(geometric_mean(r), 2) for name, r in speeds.items() if r},
-)
-print(
-    f"Errors: {errors}. Pooled, training reported {claimed / pictures:.1%} and the "
-    f"tests gave {1 - errors['ours'] / pictures:.1%}."
-)
+        row(name, peer, *(f"{geometric_mean(each):.2f}" for each in zip(*ratios, strict=True)))

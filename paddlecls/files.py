@@ -6,6 +6,7 @@ import json
 import os
 import re
 import secrets
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -29,6 +30,14 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("PADDLECLS_CACHE") or user_cache_path("paddlecls")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def scratch_folder() -> Path:
+    """Return where large nameless files go: the cache, unless nothing can be written there."""
+    with suppress(OSError):
+        if os.access(folder := cache_folder("scratch"), os.W_OK):
+            return folder
+    return Path(tempfile.gettempdir())
 
 
 @contextmanager

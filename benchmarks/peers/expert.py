@@ -1,6 +1,7 @@
-"""An expert's script: timm's DINOv2-S at 224 px, then logistic regression.
+"""An expert's script: frozen features at 224 px, then logistic regression.
 
-usage: expert.py train|predict FOLDER HEAD_FILE
+usage: expert.py train|predict FOLDER HEAD_FILE [careful]
+The quick expert uses timm's DINOv2-S, and the careful one SigLIP 2's picture tower.
 """
 
 import json
@@ -8,21 +9,26 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 from small_networks import MEAN, STD
 from torchvision import transforms
 
-command, folder, head_file = sys.argv[1:]
+command, folder, head_file, *careful = sys.argv[1:]
 paths = sorted(Path(folder).glob("*/*"))
 labels = np.array([path.parent.name for path in paths])
-backbone = timm.create_model(
-    "vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224
-).eval()
-prepare = transforms.Compose(
-    [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
-)
+if careful:
+    from transformers import SiglipVisionModel
+
+    tower = SiglipVisionModel.from_pretrained("google/siglip2-base-patch16-224").eval()
+    backbone, scaling = lambda x: tower(x).pooler_output, transforms.Normalize(0.5, 0.5)
+else:
+    import timm
+
+    name = "vit_small_patch14_dinov2.lvd142m"
+    backbone = timm.create_model(name, pretrained=True, img_size=224).eval()
+    scaling = transforms.Normalize(MEAN, STD)
+prepare = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), scaling])
 chunks = []
 with torch.inference_mode():
     for start in range(0, len(paths), 8):

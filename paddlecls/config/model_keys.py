@@ -79,6 +79,8 @@ class ModelConfig(Section):
     @field_validator("name")
     @classmethod
     def _known_name(cls, name: str) -> str:
+        by_class = {built.rpartition(":")[2]: known for known, built in registry.NETWORKS.items()}
+        name = by_class.get(name, name)  # the tutorials say MyCNN
         if (
             name in ("auto", *registry.NETWORKS)
             or registry.is_users_layer(name)

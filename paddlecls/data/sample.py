@@ -102,13 +102,16 @@ def _background(rng: random.Random) -> Image.Image:
 
 def sample_folder() -> Path:
     """Return the sample as class folders in the cache, drawing it if it is not whole."""
+    from filelock import FileLock
+
     folder = cache_folder("sample") / "animals"
-    if sum(1 for _ in folder.glob("*/*.png")) != PER_CLASS * len(CLASSES):
-        drawn = Path(tempfile.mkdtemp(dir=folder.parent))
-        for name in CLASSES:
-            (drawn / name).mkdir()
-            for number in range(PER_CLASS):
-                draw_animal(name, number).save(drawn / name / f"{number:02}.png")
-        shutil.rmtree(folder, ignore_errors=True)
-        drawn.rename(folder)
+    with FileLock(folder.with_suffix(".lock")):  # several processes may start at once
+        if sum(1 for _ in folder.glob("*/*.png")) != PER_CLASS * len(CLASSES):
+            drawn = Path(tempfile.mkdtemp(dir=folder.parent))
+            for name in CLASSES:
+                (drawn / name).mkdir()
+                for number in range(PER_CLASS):
+                    draw_animal(name, number).save(drawn / name / f"{number:02}.png")
+            shutil.rmtree(folder, ignore_errors=True)
+            drawn.rename(folder)
     return folder

@@ -18,7 +18,7 @@ from paddlecls.console import warn
 from paddlecls.data.decoding import Content, Picture
 from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import InputError
-from paddlecls.files import cache_folder
+from paddlecls.files import cache_folder, scratch_folder
 from paddlecls.parallel import ordered_map
 
 MEMORY_BYTES = 256 << 20
@@ -34,7 +34,7 @@ class RowStore:
         if (size := count * self._row_bytes) <= MEMORY_BYTES:
             self._array = np.zeros((count, *shape), dtype)
             return
-        folder = cache_folder("scratch")
+        folder = scratch_folder()
         if size > shutil.disk_usage(folder).free:
             raise InputError(
                 f"This run needs {size / 1e9:,.1f} GB of scratch space in {folder}, "

@@ -75,9 +75,11 @@ class Stage(nn.Layer):
         """`shape` has the `widths` of the blocks of features, and each of the `kernels`' blocks."""
         super().__init__()
         self.views, self.kernel_blocks = Views(views), shape.get("kernels", [])
+        self._compared = sorted({at for chosen in self.kernel_blocks for at in chosen})
         landmarks = shape.get("landmarks", 0)
         self.standardise = nn.LayerList(
-            [Standardise(width, landmarks) for width in shape["widths"]]
+            Standardise(width, landmarks * (at in self._compared))
+            for at, width in enumerate(shape["widths"])
         )
         self.head = nn.Linear(sum(shape["widths"]), num_classes, _zeros(), _zeros())
         self.kernels = nn.LayerList(
@@ -88,8 +90,9 @@ class Stage(nn.Layer):
         """Return the heads' sum."""
         blocks = [scale(vector) for scale, vector in zip(self.standardise, vectors, strict=True)]
         logits = self.head(paddle.concat(blocks, axis=1))
-        used = sorted({at for chosen in self.kernel_blocks for at in chosen})
-        cosines = {at: paddle.matmul(blocks[at], self.standardise[at].landmarks) for at in used}
+        cosines = {
+            at: paddle.matmul(blocks[at], self.standardise[at].landmarks) for at in self._compared
+        }
         for chosen, kernel in zip(self.kernel_blocks, self.kernels, strict=True):
             total = sum((cosines[at] for at in chosen[1:]), cosines[chosen[0]])
             logits = logits + kernel(paddle.exp(total / len(chosen) - 1))

@@ -198,7 +198,7 @@ class Blend:
         shape = {
             "widths": widths,
             "kernels": kernels,
-            "landmarks": len(self.landmarks[0]) * bool(kernels),
+            "landmarks": len(self.landmarks[0]),
         }
         if self._earlier is not None:
             shape["carried"] = float(self.factors[-2])

@@ -18,7 +18,7 @@ from paddlecls import limits
 from paddlecls.console import warn
 from paddlecls.data.decoding import Picture, check_file_size, is_picture_name
 from paddlecls.errors import InputError, PictureError
-from paddlecls.files import cache_folder
+from paddlecls.files import scratch_folder
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _JUNK = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -154,7 +154,7 @@ def _read_zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str) -> 
 
 def _tar_members(path: Path, encoding: str | None) -> Members:
     """Copy the members into one nameless file, as a compressed tar can only be read in order."""
-    spool = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
+    spool = tempfile.TemporaryFile(dir=scratch_folder())  # noqa: SIM115
     lock = threading.Lock()
 
     def read(name: str, start: int, size: int) -> bytes:
