@@ -48,7 +48,7 @@ for data in options.sets:
     row(
         data.name,
         f"{own.calibration.error:.3f}",
-        f"{own.scored.unfamiliar.mean():.1%}",
+        f"{own.predictions.unfamiliar.mean():.1%}",
         ", ".join(others),
         ", ".join(found),
     )

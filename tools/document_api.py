@@ -14,7 +14,8 @@ import paddlecls
 
 INTRODUCTION = """# Python reference
 
-[Using Python](python.md) has whole examples. `tools/document_api.py` prints this page from the docstrings.
+[Using Python](python.md) has whole examples.
+`tools/document_api.py` prints this page from the docstrings.
 """
 
 

@@ -157,5 +157,7 @@ class ProbeTrainer(Trainer):
                 run_layer(stage.views, picture, self.device)
                 times.append(time.perf_counter() - start)
             seconds.append(min(times))
+        if self._search.stages[-1].share > 0.995:
+            seconds = [sum(seconds)]
         harder = f", or {1000 * sum(seconds):.0f} ms if it is hard" if seconds[1:] else ""
         return f"A single picture takes about {1000 * seconds[0]:.0f} ms here{harder}."
