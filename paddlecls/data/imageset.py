@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -158,6 +159,12 @@ class ImageSet:
     def names(self) -> list[str]:
         """Each picture's name."""
         return [picture.name for picture in self.pictures]
+
+    @property
+    def title(self) -> str:
+        """The source's short name. photos/train is 'photos'."""
+        path = PurePath(self.name)
+        return path.name if split_named(path.stem) is None else path.parent.name or path.name
 
     @property
     def truth(self) -> np.ndarray:

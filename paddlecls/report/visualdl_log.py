@@ -47,10 +47,12 @@ class Board:
         figures = {"final/accuracy": evaluation.accuracy, "final/loss": evaluation.loss}
         for tag, value in figures.items():
             writer.add_scalar(tag, value, 0)
-        # add_hparams fails on a bool.
+        # VisualDL fails on a bool, hides a key with a dot, and freezes on dozens of them.
+        usual = Config().flattened()
         settings = {
-            key: value if type(value) in (int, float) else str(value)
+            key.replace(".", "_"): value if type(value) in (int, float) else str(value)
             for key, value in config.flattened().items()
+            if value != usual[key] or key in ("seed", "model.name")
         }
         writer.add_hparams(settings, list(figures))
         for name in plots.keys() & {"confusion", "mistakes"}:
@@ -73,6 +75,14 @@ def open_board(folder: Path) -> Iterator[Board]:
         yield Board(writer)
 
 
+def _relative(folder: Path) -> str:
+    """VisualDL never loads the embeddings of an absolute folder."""
+    try:
+        return os.path.relpath(folder)
+    except ValueError:  # it is on another drive
+        return str(folder)
+
+
 def view_command(folder: Path) -> str:
     """Return the command that shows the log, on this machine only and with no telemetry."""
     is_on_path = shutil.which("visualdl")  # not so in an environment that was never activated
@@ -80,7 +90,7 @@ def view_command(folder: Path) -> str:
     words = [
         program,
         "--logdir",
-        str(folder),
+        _relative(folder),
         "--host",
         "127.0.0.1",
         "--language",

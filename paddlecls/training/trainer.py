@@ -146,7 +146,7 @@ class Trainer(ABC):
         card = Card(
             description=self.description,
             has_own_layer=self.architecture["kind"] == "graph",
-            trained_on=Path(data.images.name).name,
+            trained_on=data.images.title,
             kind=task.name,  # type: ignore[arg-type]
             classes=task.classes,
             label_type=data.images.label_type,  # type: ignore[arg-type]
