@@ -106,6 +106,8 @@ def _weigh(
     labelled = [each for each in listed if each.labels]
     if not labelled or (options.class_level and not any(each.order for each in labelled)):
         return layout
+    if any(each.is_final for each in labelled):
+        return None
     both = (
         (r.label, stated[r.picture.name].label) for r in layout.rows if r.picture.name in stated
     )

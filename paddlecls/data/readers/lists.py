@@ -30,7 +30,6 @@ _LINE = re.compile(
     r"(.+\.\w{3,4}[\"']?)[\s,;]+(\S.*)|([^\t]+(?=\t)|.+?(?=[\s,;]+[^\s,;]+$))[\s,;]+(.+)"
 )
 _NUMBERED = re.compile(r"\d+([\s,;]+[\d.]+)*")
-_TICKS = re.compile(r"[01](,[01])+")  # PaddleClas's several labels
 _BOXED = re.compile(r"([^\W\d].*?)([\s,;]+[\d.]+){4}")  # a name, then the corners of a box
 
 
@@ -64,13 +63,10 @@ def read_list(
         return resolver.reading(file, entries, known)
     pairs = {number: _split_line(line) for number, line in lines.items()}
     cells = Counter(cell for _, cell in pairs.values())
-    if len(set(map(len, cells))) == 1 and all(map(_TICKS.fullmatch, cells)):
-        ticked = {
-            c: LabelSet(str(at) for at, tick in enumerate(c[::2]) if tick == "1") for c in cells
-        }
-        entries = [Entry(n, written, ticked[cell], part) for n, (written, cell) in pairs.items()]
-        return resolver.reading(file, entries, known)
     labels = labels_in(cells, known, several, path)
+    if all(isinstance(each, LabelSet) for each in labels.values()):  # PaddleClas's 0,1,0
+        entries = [Entry(n, written, labels[cell], part) for n, (written, cell) in pairs.items()]
+        return resolver.reading(file, entries, known)
     numbered = sum(n for cell, n in cells.items() if _NUMBERED.fullmatch(cell)) > len(pairs) / 2
     names_file, names = _class_names(resolver, file)
     named = {*names, *names.values()}

@@ -13,7 +13,7 @@ import numpy as np
 from paddlecls.config import NAMED_SOURCES, SAMPLE_SOURCE, DataConfig
 from paddlecls.console import notice, warn
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import ImageSet, Row, Split, same_spelling, splits_named
+from paddlecls.data.imageset import ImageSet, Row, Split, names_in, same_spelling, splits_named
 from paddlecls.data.memory import IN_MEMORY, read_memory
 from paddlecls.data.readers.accounting import LISTS, TABLES, read_file, read_tree
 from paddlecls.data.readers.published import fetch_published, read_published
@@ -138,6 +138,9 @@ def _join(name: str, readings: dict[Path, Reading]) -> Reading:
             f"Of {some(readings)}, some number their classes and some name them. "
             "Name them in all, so that they can be matched."
         )
+    has_sets = any(len(names_in(row.label)) > 1 for r in readings.values() for row in r.rows)
+    if has_sets and (partial := set().union(*labels) - set.intersection(*labels)):
+        warn(f"Not every source has {some(sorted(partial))}. Those without are taken to show none.")
     sides = splits_named({path.stem for path in readings})
     real_folder = cache(os.path.realpath)
     rows: dict[tuple[str, str], Row] = {}
