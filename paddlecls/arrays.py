@@ -47,7 +47,8 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: object) -
     """Write a safetensors file with a JSON header and a checksum, atomically."""
     # safetensors stores wrong values for an array that is not contiguous.
     contiguous = {name: np.asarray(value, order="C") for name, value in arrays.items()}
-    metadata = {_HEADER_KEY: json.dumps(header), _CHECKSUM_KEY: _checksum(contiguous)}
+    text = json.dumps(header)
+    metadata = {_HEADER_KEY: text, _CHECKSUM_KEY: _checksum(text, contiguous)}
     with atomically(path) as partial:
         partial.touch()
         usual_mode = partial.stat().st_mode
@@ -70,13 +71,17 @@ def read_arrays(path: Path, wanted: str = "") -> tuple[Weights, Any]:
         raise InputError(
             f"{path} is not a whole safetensors file ({error}). Copy or download it again."
         ) from error
-    if not wanted and _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(arrays):
-        raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
+    checksum = None if wanted else metadata.get(_CHECKSUM_KEY)
+    if checksum and checksum != _checksum(metadata.get(_HEADER_KEY, ""), arrays):
+        raise InputError(
+            f"{path} is damaged: its checksum is wrong. Copy it again. "
+            "Upgrade paddlecls if a newer version wrote it."
+        )
     return arrays, header
 
 
-def _checksum(arrays: Weights) -> str:
-    total = 0
+def _checksum(header: str, arrays: Weights) -> str:
+    total = zlib.crc32(header.encode())
     for name in sorted(arrays):
         total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
     return str(total)

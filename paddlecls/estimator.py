@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from paddlecls.arrays import concatenated
 from paddlecls.config import load_recipe
 from paddlecls.config.recipes import naming_layer, parse_overrides
-from paddlecls.data.memory import as_items, as_picture, is_missing, read_memory
+from paddlecls.data.memory import as_pictures, is_missing, read_memory
 from paddlecls.data.scan import scan
 from paddlecls.errors import InputError
 from paddlecls.evaluation.predictions import Outputs
@@ -60,7 +60,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             X: Paths, open files, PIL pictures or arrays; or a pandas column of those.
-            y: A label for each. None and NaN mean unlabelled.
+            y: A label for each. None and NaN mean unlabelled. As elsewhere in scikit-learn, -1
+                is a class and 0.5 is none. For several labels a picture, use `paddlecls.train`.
             groups: For each, the camera, patient or part that it belongs to.
 
         Returns:
@@ -132,7 +133,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         from paddlecls.features.views import outputs_through_cache
 
-        pictures = [as_picture(item, at, self.bgr) for at, item in enumerate(as_items(X))]
+        pictures = as_pictures(X, self.bgr)
         if not pictures:
             raise ValueError("X holds no pictures. Give one or more.")
         preprocess = self.model_.card.preprocess

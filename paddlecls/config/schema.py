@@ -37,6 +37,15 @@ class DecisionConfig(Section):
         0.99, "How often the answers that are not marked unsure must be right."
     )
 
+    @field_validator("recall", "threshold", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: Any) -> Any:
+        return (
+            {str(name): share for name, share in value.items()}
+            if isinstance(value, dict)
+            else value
+        )
+
 
 class ReportConfig(Section):
     """What the report holds."""

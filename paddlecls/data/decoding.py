@@ -262,6 +262,16 @@ def _from_values(values: np.ndarray, levels: Levels | None) -> tuple[Image.Image
 
 def _deep_values(image: Image.Image, content: Content) -> np.ndarray | None:
     """Load the picture, and return its values if they have more than 8 bits."""
+    for codec, _, offset, arguments in getattr(image, "tile", ()):
+        if (
+            codec == "ppm"
+            and image.mode == "RGB"
+            and arguments[1] > 255
+            and isinstance(content, bytes)
+        ):
+            values = np.frombuffer(content, ">u2", 3 * image.width * image.height, offset)
+            full = values * (65535 / arguments[1])  # as Pillow scales a grey one
+            return full.round().astype(np.uint16).reshape(image.height, image.width, 3)
     is_deep_colour = any(
         _SIXTEEN_BIT_COLOUR.search(str(t.args)) for t in getattr(image, "tile", ())
     )

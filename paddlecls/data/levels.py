@@ -6,7 +6,7 @@ on the training pictures, and saved with the model.
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +35,24 @@ class Extent(NamedTuple):
 def extent_of(values: np.ndarray) -> Extent:
     """Measure a picture that is not 8-bit."""
     kind = "integer" if values.dtype.kind in "iu" else "float"
-    sample = values.ravel()[:: values.size // _MOST_MEASURED | 1]
-    sample = sample[np.abs(sample, dtype=np.float64) < 1e30]  # NaN and the like mean "no data"
-    if not sample.size:
-        return Extent(kind, 0, 0)
-    stray = min(max(4, int(_STRAY_SHARE * sample.size)), (sample.size - 1) // 4)
-    ends = [stray, sample.size - 1 - stray]
-    return Extent(kind, *map(float, np.partition(sample, ends)[ends]))
+    low, high = _ends(values.ravel()[:: values.size // _MOST_MEASURED | 1], _STRAY_SHARE)
+    if min(values.shape[:2]) > 1 and values.size <= 16 * _MOST_MEASURED:
+        # A patch of pixels is no stray, however small a share it is: it may be the very flaw.
+        corners = values[1:, 1:], values[1:, :-1], values[:-1, 1:], values[:-1, :-1]
+        low = min(low, _ends(reduce(np.maximum, corners).ravel(), 0)[0])
+        high = max(high, _ends(reduce(np.minimum, corners).ravel(), 0)[1])
+    return Extent(kind, low, high)
+
+
+def _ends(values: np.ndarray, stray_share: float) -> tuple[float, float]:
+    if values.dtype.kind == "f":  # NaN and the like mean "no data"
+        values = values[np.abs(values, dtype=np.float64) < 1e30]
+    if not values.size:
+        return 0, 0
+    stray = min(max(4, int(stray_share * values.size)), (values.size - 1) // 4)
+    places = [stray, values.size - 1 - stray]
+    low, high = np.partition(values, places)[places].tolist()
+    return float(low), float(high)
 
 
 def settle(extents: Iterable[Extent]) -> dict[str, tuple[float, float]]:

@@ -32,6 +32,28 @@ def as_picture(item: Any, position: int, bgr: bool = False) -> Picture:
     return Picture(name, lambda: content)
 
 
+def as_pictures(items: Any, bgr: bool = False) -> list[Picture]:
+    """Wrap each of many."""
+    return [as_picture(item, at, bgr) for at, item in enumerate(_held_still(as_items(items)))]
+
+
+def _held_still(items: Any) -> Iterator[Any]:
+    """An iterator may refill one frame again and again, as a camera's or a TIFF's does."""
+    for item in items:
+        may_change = not isinstance(items, list | tuple | np.ndarray)
+        yield _copied(item) if may_change else item
+
+
+def _copied(item: Any) -> Any:
+    if isinstance(item, tuple):  # a picture with its label
+        return tuple(map(_copied, item))
+    if isinstance(item, Image.Image):
+        duplicate: Any = item.copy()
+        duplicate.filename = getattr(item, "filename", "")
+        return duplicate
+    return item.copy() if isinstance(item, np.ndarray) else item
+
+
 def as_items(pictures: Any) -> Any:
     """Return a table's one column as a plain sequence, and anything else as it is."""
     is_table = hasattr(pictures, "columns")
@@ -46,7 +68,7 @@ def as_items(pictures: Any) -> Any:
 def find_pictures(items: Any, encoding: str | None = None, bgr: bool = False) -> Iterator[Picture]:
     """Yield one picture or many, lazily, opening up folders and archives."""
     items = as_items(items)
-    for position, item in enumerate([items] if _is_one(items) else items):
+    for position, item in enumerate([items] if _is_one(items) else _held_still(items)):
         path = Path(item) if isinstance(item, str | os.PathLike) else None
         found: Iterable[Picture]
         if path and path.is_dir():
@@ -92,23 +114,19 @@ def read_memory(
     if labels is None:
         pictures, labels = _from_pairs(source, bgr)
     else:
-        pictures = [as_picture(item, at, bgr) for at, item in enumerate(as_items(source))]
+        pictures = as_pictures(source, bgr)
     columns = list(getattr(labels, "columns", known))
     given = _each(labels, pictures, "labels")
     groups = [None] * len(pictures) if groups is None else _each(groups, pictures, "groups")
 
-    lengths = {len(each) if isinstance(each, list) else 0 for each in given if each is not None}
-    found = {name for each in given for name in (each if isinstance(each, list) else [each])} - {
-        None
-    }
-    if len(lengths) == 1 and (width := lengths.pop()) > 1 and found <= {0, 1}:  # a 0/1 matrix
-        columns = columns if len(columns) == width else list(range(width))
-        given = [
-            each and [c for c, tick in zip(columns, each, strict=True) if tick] for each in given
-        ]
-        found = set(columns)
+    is_table = getattr(labels, "ndim", 0) == 2 and labels.shape[1] > 1
+    if matrix := _ticks(given, is_table):
+        columns = columns if len(columns) == matrix else list(range(matrix))
+        given = [_ticked(row, columns) for row in given]
+    found = {name for each in given for name in (each if isinstance(each, list) else [each])}
+    found = set(columns) if matrix else found - {None}
     # -1 is the usual mark of a picture without a label, except in the pair -1 and 1.
-    elif -1 in found and not minus_one_is_a_class and (names or found != {-1, 1}):
+    if -1 in found and not minus_one_is_a_class and (names or found != {-1, 1}):
         given = [None if each in (-1, [-1]) else each for each in given]
         found.remove(-1)
     text = {label: _label_text(label, names) for label in found}
@@ -130,13 +148,39 @@ def read_memory(
     return replace(images, label_type="str" if names else label_type)
 
 
+def _ticks(given: list[Any], is_table: bool) -> int:
+    """Return the width of labels that are a 0/1 matrix, and 0 for any others."""
+    rows = [row for row in given if row is not None]
+    if not rows or len({len(row) if isinstance(row, list) else 0 for row in rows}) > 1:
+        return 0
+    if not isinstance(rows[0], list) or not rows[0]:
+        return 0
+    values = {value for row in rows for value in row if not is_missing(value)}
+    if values <= {0, 1} or values == {-1, 1}:
+        return len(rows[0])
+    if (is_table and not all(isinstance(v, str) for v in values)) or any(
+        isinstance(value, float) and not value.is_integer() for value in values
+    ):
+        raise InputError(
+            "A matrix of labels should hold only 0 and 1, in a column for each class. "
+            "Drop its other columns, or round its values."
+        )
+    return 0
+
+
+def _ticked(row: list[Any] | None, columns: list[Any]) -> list[Any] | None:
+    if row is None or any(map(is_missing, row)):
+        return None
+    return [column for column, tick in zip(columns, row, strict=True) if tick == 1]
+
+
 def _from_pairs(source: Any, bgr: bool) -> tuple[list[Picture], list[Any]]:
-    items = list(source) if hasattr(source, "__iter__") else source
+    items = list(_held_still(source)) if hasattr(source, "__iter__") else source
     lock = threading.Lock()  # a user's Dataset need not be safe on threads
 
     def fetch(at: int) -> Content:
         with lock:
-            return as_picture(items[at][0], at, bgr).read()
+            return as_picture(_copied(items[at][0]), at, bgr).read()
 
     pictures, labels = [], []
     for at in range(len(items)):
@@ -155,9 +199,12 @@ def _from_pairs(source: Any, bgr: bool) -> tuple[list[Picture], list[Any]]:
 def _each(given: Any, pictures: list[Picture], what: str) -> list[Any]:
     """Return a plain value or a list of them for each picture; None for what means 'missing'."""
     rows = given.to_numpy() if hasattr(given, "iloc") else given
+    rows = rows.toarray() if hasattr(rows, "toarray") else rows
     values = [list(each) if isinstance(each, set | frozenset) else each for each in rows]
     if len(values) != len(pictures):
         raise InputError(f"There are {len(pictures)} pictures but {len(values)} {what}.")
+    if any(isinstance(each, dict) for each in values):
+        raise InputError(f"The {what} are dicts. Give a name, a number or a list for each picture.")
     arrays = map(np.asarray, values)
     plain = (each.item() if each.size == 1 else each.ravel().tolist() for each in arrays)
     return [None if is_missing(each) else each for each in plain]

@@ -144,7 +144,7 @@ class ProbeTrainer(Trainer):
             logits = second.revised(
                 logits, sample.rows[at], groups[np.isin(sample.rows, second.blend.sample.rows)]
             )
-        answers = self.task.decide(self._calibrated(logits), self.thresholds)
+        answers = self._decide(self._calibrated(logits))
         return Proportion.of((answers == sample.truth[at]).reshape(len(at), -1).all(1), groups[at])
 
     def _time_a_picture(self) -> str:

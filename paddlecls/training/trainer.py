@@ -154,6 +154,7 @@ class Trainer(ABC):
             unfamiliar_below=familiarity.threshold,
             unsure_below=unsure_below,
             thresholds=self.thresholds,
+            strict=sorted(self.config.decision.threshold),
         )
         parts = self._parts(card, familiarity)
 
@@ -186,7 +187,7 @@ class Trainer(ABC):
         if not len(rows):
             return _NEVER_SURE, []
         probabilities, share = self._calibrated(self._logits(rows)), self.config.decision.sure
-        answers = self.task.decide(probabilities, self.thresholds)
+        answers = self._decide(probabilities)
         confidence = self.task.confidence(probabilities, answers)
         right = (answers == self.data.images.truth[rows]).reshape(len(rows), -1).all(1)
         if (threshold := sure_threshold(confidence, right, share)) is None:
@@ -200,6 +201,9 @@ class Trainer(ABC):
             f"pictures {sure.mean():.0%} were above it, and {right[sure].sum():,} of those "
             f"{sure.sum():,} were right."
         ]
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.task.decide(probabilities, self.thresholds, self.config.decision.threshold)
 
     def _logits(self, rows: np.ndarray) -> np.ndarray:
         chunks = (self._outputs(rows[span])[0] for span in spans(len(rows), _CHUNK))
@@ -224,7 +228,7 @@ class Trainer(ABC):
             scorer.set_constants(self.inverse_temperature, self.offsets, familiarity.references)
         # A user's own Layer is kept as a graph, to open without their code.
         graph = trace(scorer, card.preprocess.shape, self.device) if card.has_own_layer else None
-        fingerprints = Fingerprints.of(self.data.scan, self.data.copies, roles)
+        fingerprints = Fingerprints.of(self.data, roles)
         return Parts(card, self.architecture, fingerprints, self.device, scorer, graph)
 
     def _score(
