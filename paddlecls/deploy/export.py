@@ -95,8 +95,10 @@ def _write_onnx(model: Classifier, folder: Path) -> Classifier:
     from paddlecls.deploy.to_onnx import to_onnx
 
     proto = to_onnx(_graph(model), OUTPUT_NAMES)
-    onnx.helper.set_model_props(proto, {CARD_KEY: json.dumps(model.parts.portable_card())})
-    (folder / ONNX_FILE).write_bytes(proto.SerializeToString())
+    body, tail = proto.SerializeToString(), onnx.ModelProto()
+    checked = {"body_bytes": len(body), "body_crc32": zlib.crc32(body)}
+    onnx.helper.set_model_props(tail, {CARD_KEY: json.dumps(model.parts.portable_card() | checked)})
+    (folder / ONNX_FILE).write_bytes(body + tail.SerializeToString())  # protobuf merges the two
     return Classifier.load(folder / ONNX_FILE, "cpu")
 
 

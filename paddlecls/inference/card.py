@@ -36,6 +36,7 @@ class Card(BaseModel):
     unfamiliar_below: float
     unsure_below: float = 0.0  # the confidence; above 1 where no answer is sure
     thresholds: dict[str, float] = {}
+    strict: list[str] = []  # the classes whose thresholds were set by hand
 
     @classmethod
     def read(cls, stored: Any, origin: object) -> "Card":
@@ -66,11 +67,15 @@ class Card(BaseModel):
         about = f"{self.description}; trained on {self.trained_on}"
         return f"{path} ({about})" if path else about
 
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return each picture's answer."""
+        return self.task.decide(probabilities, self.thresholds, self.strict)
+
     def outputs(
         self, probabilities: np.ndarray, familiarity: np.ndarray, features: np.ndarray
     ) -> Outputs:
         """Apply the thresholds and the unfamiliar mark to what the network gave."""
-        answers = self.task.decide(probabilities, self.thresholds)
+        answers = self.decide(probabilities)
         unsure = self.task.confidence(probabilities, answers) < self.unsure_below
         return Outputs(
             probabilities, answers, familiarity < self.unfamiliar_below, unsure, features
@@ -79,7 +84,8 @@ class Card(BaseModel):
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Card":
         """Return the card with some classes' thresholds replaced."""
         check_classes("decision.threshold", thresholds, self.classes)
-        return self.model_copy(update={"thresholds": self.thresholds | dict(thresholds)})
+        changed = {"thresholds": self.thresholds | dict(thresholds)}
+        return self.model_copy(update=changed | {"strict": sorted({*self.strict, *thresholds})})
 
     @property
     def task(self) -> Task:

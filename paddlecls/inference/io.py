@@ -147,6 +147,7 @@ def read_model(path: Path, device: str) -> Parts:
     if path.suffix == ".onnx":
         kind, files = "onnx", {"onnx": path.read_bytes()}
         card = json.loads(open_onnx(files["onnx"], path, device)[1].get(CARD_KEY, "null"))
+        _check_onnx(files["onnx"], card, path)
     elif path.suffix == ".yml":
         kind, graph = "graph", Graph.read(path.parent)
         files = {f"graph.{name}": data for name, data in graph._asdict().items()}
@@ -162,6 +163,14 @@ def read_model(path: Path, device: str) -> Parts:
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     header = {**card, "architecture": {"kind": kind}} if isinstance(card, dict) else None
     return Parts.restored(arrays, header, path, device)
+
+
+def _check_onnx(content: bytes, card: Any, path: Path) -> None:
+    """A file that another tool has rewritten has its card elsewhere, and can't be checked."""
+    size = card.get("body_bytes", 0) if isinstance(card, dict) else 0
+    is_as_written = size and CARD_KEY.encode() in content[size : size + 24]
+    if is_as_written and zlib.crc32(memoryview(content)[:size]) != card.get("body_crc32"):
+        raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again.")
 
 
 def _halved(values: np.ndarray) -> np.ndarray:
