@@ -1,7 +1,7 @@
 """What is being learnt. Only this module asks whether a picture has one class or several."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -90,9 +90,12 @@ class Task:
         """Return the chance that each answer is wrong, for an array or a tensor."""
         return 1 - probabilities.max(1)
 
-    def decide(self, probabilities: np.ndarray, thresholds: Mapping[str, float]) -> np.ndarray:
+    def decide(
+        self, probabilities: np.ndarray, thresholds: Mapping[str, float], strict: Iterable[str] = ()
+    ) -> np.ndarray:
         """Return each picture's answer. This is the one decision rule."""
-        return decide(probabilities, {self.classes.index(n): t for n, t in thresholds.items()})
+        by_number = {self.classes.index(name): value for name, value in thresholds.items()}
+        return decide(probabilities, by_number, list(map(self.classes.index, strict)))
 
     def confidence(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Return the chance that each picture's answer is right."""
@@ -176,7 +179,9 @@ class MultiLabelTask(Task):
     def doubt(self, probabilities: Any) -> Any:
         return (2 * probabilities * (1 - probabilities)).sum(1)
 
-    def decide(self, probabilities: np.ndarray, thresholds: Mapping[str, float]) -> np.ndarray:
+    def decide(
+        self, probabilities: np.ndarray, thresholds: Mapping[str, float], strict: Iterable[str] = ()
+    ) -> np.ndarray:
         return probabilities >= np.array([thresholds.get(name, 0.5) for name in self.classes])
 
     def confidence(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
@@ -208,6 +213,11 @@ class MultiLabelTask(Task):
                 promised = recall_threshold(found[own], groups[own], recalls[name], risk)
                 if promised is None:
                     notes.append(too_few(name, recalls[name], len(np.unique(groups[own])), risk))
+                else:
+                    notes.append(
+                        f"To catch {recalls[name]:.1%} of '{name}', "
+                        f"its threshold is {promised:.3g}."
+                    )
             thresholds[name] = best_f1_threshold(found, own) if promised is None else promised
         return thresholds, notes
 
@@ -218,17 +228,6 @@ TASKS = {kind.name: kind for kind in (Task, MultiLabelTask)}
 def task_of(images: ImageSet) -> Task:
     """Return the task that a set of pictures poses."""
     return (Task if images.matrix is None else MultiLabelTask)(images.classes)
-
-
-def with_thresholds(evaluation: Evaluation, task: Task, thresholds: dict[str, float]) -> Evaluation:
-    """Return the figures that stored predictions give under other thresholds."""
-    if thresholds == evaluation.thresholds:
-        return evaluation
-    predictions = evaluation.predictions.decided_anew(lambda found: task.decide(found, thresholds))
-    notes = ["The thresholds were changed by hand, so no recall is promised."]
-    return replace(
-        evaluation, predictions=predictions, thresholds=thresholds, notes=notes, other_scenes=None
-    )
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -92,6 +92,8 @@ def infer(
             for sink in sinks:
                 sink(picture, result)
     inputs.tell_skipped()
+    if sorter:
+        sorter.tell_stale()
     failed += inputs.unread_archives
     written = [str(each.written) for each in (csv_file, plot_file) if each and each.written]
     written += [str(options.sort_into)] if sorter and done else []

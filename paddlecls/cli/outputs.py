@@ -39,7 +39,7 @@ def line(prediction: Prediction, truth: dict[str, str]) -> str:
     if prediction.labels is None and prediction.label_name != prediction.label_names[0]:
         answer += " by its threshold"
     marks = " unfamiliar" * prediction.unfamiliar + " unsure" * prediction.unsure
-    parts = [prediction.file_name, answer + marks]
+    parts = [prediction.file_name, answer + ";" * bool(marks and prediction.labels) + marks]
     parts += [f"({rest})"] if (rest := ", ".join(others)) else []
     return "  ".join(parts + ([f"true: {truth[prediction.file_name]}"] if truth else []))
 
@@ -77,7 +77,7 @@ def csv_file(path: Path, model: Classifier, top_k: int) -> Iterator[Sink]:
                 [
                     found.file_name,
                     found.label_name,
-                    f"{found.probability:.6f}",
+                    f"{found.confidence:.6f}",
                     found.unfamiliar,
                     *guesses,
                     str(model.path or "names alone"),

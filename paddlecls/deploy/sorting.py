@@ -3,13 +3,15 @@
 import io
 import os
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from paddlecls.console import notice
+from paddlecls.console import count, notice, warn
 from paddlecls.data.decoding import Picture, decode
-from paddlecls.errors import InputError
+from paddlecls.data.readers.trees import walk
+from paddlecls.errors import InputError, some
 from paddlecls.files import claim, draft_of, numbered, safe_name, short_digest
 from paddlecls.inference.classifier import Prediction
 
@@ -30,6 +32,10 @@ class Sorter:
             raise InputError(
                 f"Pictures cannot be sorted into {destination}: {cause}. Name another folder."
             ) from error
+        self._earlier = defaultdict(list)
+        for file in walk(destination):
+            self._earlier[file.rpartition("/")[2]].append(destination / file)
+        self._stale: list[Path] = []
         self._destination, self._names = destination, folder_names(classes, _MARKS)
         for label, name in self._names.items():
             folder = destination / name
@@ -44,9 +50,22 @@ class Sorter:
     def sort(self, picture: Picture, prediction: Prediction) -> None:
         """Copy into the folder of each class that applies; under 'unfamiliar' or 'unsure' if so."""
         mark = "unfamiliar" if prediction.unfamiliar else "unsure" if prediction.unsure else ""
-        for name in [self._names[each] for each in prediction.applying] or [_NONE]:
-            # An unfamiliar picture is of no class that the model knows, so its guess is no folder.
-            self._copy(picture, self._destination / mark / ("" if prediction.unfamiliar else name))
+        names = [self._names[each] for each in prediction.applying] or [_NONE]
+        # An unfamiliar picture is of no class that the model knows, so its guess is no folder.
+        folders = {self._destination / mark / ("" if prediction.unfamiliar else n) for n in names}
+        for folder in folders:
+            self._copy(picture, folder)
+        namesakes = self._earlier.get(safe_name(Path(picture.name).name), ())
+        elsewhere = (path for path in namesakes if path.parent not in folders)
+        self._stale += [path for path in elsewhere if path.read_bytes() == picture.read()]
+
+    def tell_stale(self) -> None:
+        """Name the copies that an earlier sorting left in other folders."""
+        if self._stale:
+            warn(
+                f"{count(len(self._stale), 'picture')} from an earlier sorting also lie in other "
+                f"folders than now: {some(self._stale)}. Remove those, or sort into a new folder."
+            )
 
     def _copy(self, picture: Picture, folder: Path) -> None:
         """Copy under a free name, unless the same picture is already there."""

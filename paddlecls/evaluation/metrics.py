@@ -41,6 +41,7 @@ class Evaluation:
         notes: What a reader must know to trust the figures.
         seen: How many pictures of the source trained the model.
         other_scenes: The accuracy where no look-alike helps, if that is clearly lower.
+        mean_average_precision: For several labels a picture; so are `f1` and `average_precisions`.
 
     Example:
         >>> evaluation = model.evaluate("more_photos/")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddlecls.arrays import concatenated
+from paddlecls.errors import InputError
 from paddlecls.evaluation.calibration import Reliability, reliability
 from paddlecls.evaluation.metrics import Evaluation
 from paddlecls.evaluation.predictions import Origin, Outputs, Predictions, best_first
@@ -142,6 +143,11 @@ class MultiLabelEvaluation(Evaluation):
     def calibration(self) -> Reliability:
         """Each label's probability against how often it applies."""
         return reliability(self.predictions.label_scores.ravel(), self.predictions.labels.ravel())
+
+    def _of_one_class(self) -> Any:
+        raise InputError("That figure is for one class a picture. See by_class, or as_dict().")
+
+    baseline = top_k = confusions = confusion_matrix = property(_of_one_class)
 
     def as_dict(self) -> dict[str, Any]:
         figures = super().as_dict()

@@ -78,7 +78,7 @@ def evaluate(
     ]:
         caveats.append(
             f"{some(map(repr, unscored), 8)} can't be scored: none of these pictures shows it. "
-            "The figures are of the other classes alone. Add pictures of it, from other groups."
+            "Add pictures of it, from other groups."
         )
     if data.scan.unreadable:
         caveats.append(f"{count(len(data.scan.unreadable), 'unreadable file')} left out.")
@@ -93,7 +93,8 @@ def evaluate(
                 + (
                     f"Without them the accuracy is {rest}."
                     if rest.total
-                    else "No others are left, so the figures say nothing of other scenes."
+                    else "No others are left, so the figures say nothing of other scenes. "
+                    "If these are copies of training pictures, they say nothing at all."
                 )
             )
             if rest.total >= _FEWEST_FOR_A_FIGURE and (other_scenes is None or rest < other_scenes):

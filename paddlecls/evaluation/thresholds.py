@@ -1,7 +1,7 @@
 """Thresholds for the classes that must not be missed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,16 @@ class Evidence(NamedTuple):
     groups: np.ndarray
 
 
-def decide(probabilities: np.ndarray, thresholds: Mapping[int, float]) -> np.ndarray:
-    """Answer with the likeliest class that reaches its threshold, or else the likeliest of all."""
+def decide(
+    probabilities: np.ndarray, thresholds: Mapping[int, float], strict: Container[int] = ()
+) -> np.ndarray:
+    """Answer with the likeliest class that reaches its threshold, or else the likeliest of all.
+
+    A `strict` class is never the answer below its threshold, while any other could be.
+    """
     raised = probabilities.astype(np.float64)
     for label, threshold in thresholds.items():
-        raised[:, label] += 2 * (raised[:, label] >= threshold)
+        raised[:, label] += np.where(raised[:, label] >= threshold, 2, -2 * (label in strict))
     return np.asarray(raised.argmax(1))
 
 

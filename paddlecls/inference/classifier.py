@@ -24,7 +24,6 @@ from paddlecls.inference.io import Parts, find_model, read_model
 from paddlecls.inference.unseen import find_unseen, read_with_groups_of
 from paddlecls.parallel import batched, ordered_map, spans
 from paddlecls.runs import Run
-from paddlecls.tasks import with_thresholds
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -221,7 +220,15 @@ class Classifier:
         """
         if source is None:
             stored = self._evaluation or Run.holding(self.path).evaluation()
-            return with_thresholds(stored, self.card.task, self.card.thresholds)
+            if stored.thresholds == self.card.thresholds:
+                return stored
+            return replace(
+                stored,
+                predictions=stored.predictions.decided_anew(self.card.decide),
+                thresholds=self.card.thresholds,
+                notes=["The thresholds were changed by hand, so no recall is promised."],
+                other_scenes=None,
+            )
         if bgr:
             several = self.card.task.reading.get("multi_label")
             source = read_memory(source, labels, bgr=True, several=several, known=self.card.classes)
@@ -252,7 +259,8 @@ class Classifier:
         """Set some classes' thresholds by hand, without training again.
 
         Args:
-            thresholds: For a class, the probability from which it is the answer.
+            thresholds: For a class, the probability from which it is the answer, and below
+                which it is not.
 
         Returns:
             Another Classifier. This one and its file stay as they are.

@@ -74,12 +74,14 @@ def find_unseen(data: ScannedSet, fingerprints: Fingerprints | None) -> Unseen:
             np.arange(len(data.images)), origin, [note], np.zeros(len(data.images), bool), 0
         )
     roles = np.zeros(data.copies.max() + 1, np.uint8)
-    np.maximum.at(roles, data.copies, fingerprints.roles(data.scan))
+    np.maximum.at(roles, data.copies, fingerprints.roles(data))
     roles = roles[data.copies]
     rows, notes = np.flatnonzero(roles == roles.min()), []
     for role, deed in ((Role.TRAINED, "trained"), (Role.TUNED, "tuned")):
         if role > roles.min() and (left_out := int(np.sum(roles == role))):
-            notes.append(f"Left out {count(left_out, 'picture')} that {deed} the model.")
+            notes.append(
+                f"Left out {count(left_out, 'picture')} that {deed} the model, or copies of such."
+            )
     found = Unseen(
         rows, origin, notes, np.zeros(len(rows), bool), int(np.sum(roles == Role.TRAINED))
     )

@@ -32,9 +32,9 @@ def labels_verdict(evaluation: MultiLabelEvaluation) -> Verdict:
         return verdict(evaluation)
     low, high = evaluation.intervals["mean_average_precision"]
     detail = (
-        f"On {count(evaluation.count, 'picture')} that it had not learnt from, it got every label "
-        f"of {evaluation.right:.0%} right. On more like these, expect a mean average precision "
-        f"between {low:.0%} and {high:.0%}."
+        f"Of {count(evaluation.count, 'picture')} that it had not learnt from, "
+        f"{evaluation.right:.0%} got exactly the right labels. On more like these, expect a mean "
+        f"average precision between {low:.0%} and {high:.0%}."
     )
     if (other := evaluation.other_scenes) is not None:
         detail += f" On other scenes, every label is right for only {other:.0%}."

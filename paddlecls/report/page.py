@@ -86,6 +86,7 @@ def _content(evaluation: Evaluation, findings: Findings, drawn: Path) -> tuple[s
         galleries.draw_predictions(drawn / "mistakes.png", mistakes[:9], caption)
     names = [predictions.classes[at] for at in findings.matrix_classes]
     charts.draw_confusion(drawn / "confusion.png", names, findings.matrix, caption)
+    suspects = findings.shown(findings.checked, findings.checked.suspects()[:MOST_LISTED])
     recalls = [each.recall.value or 0 for each in evaluation.by_class]
     return "one_class.html", {
         "verdict": advice.verdict(evaluation),
@@ -95,7 +96,7 @@ def _content(evaluation: Evaluation, findings: Findings, drawn: Path) -> tuple[s
         "open_cell": next((c[:2] for c in evaluation.mix_ups), next(iter(cells), None)),
         "class_rows": np.argsort(recalls, kind="stable")[:_MOST_CLASS_ROWS].tolist(),
         "mistakes": mistakes,
-        "suspects": findings.shown(findings.checked, findings.checked.suspects()[:MOST_LISTED]),
+        "suspects": [each._replace(answer=None) for each in suspects],  # by the likeliest class
     }
 
 
