@@ -1,0 +1,1 @@
+"""Active learning: the Labeller, and the page that runs on it."""
