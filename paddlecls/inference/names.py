@@ -115,7 +115,8 @@ def embed_texts(texts: Sequence[str], device: str = "cpu") -> np.ndarray:
     keys = {text: content_digest(text.encode(errors="replace")) for text in texts}
     found = {text: stored for text, key in keys.items() if (stored := cache.get(key))}
     if new := [text for text in keys if text not in found]:
-        found |= zip(new, (row.tobytes() for row in _run_tower(new, device)), strict=True)
+        vectors = _run_tower(new, resolve_device(device))
+        found |= zip(new, (row.tobytes() for row in vectors), strict=True)
         cache.put((keys[text], found[text]) for text in new)
     return np.stack([np.frombuffer(found[text], np.float32) for text in texts])
 

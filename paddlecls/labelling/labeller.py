@@ -94,6 +94,7 @@ class Labeller:
         self._has_text_tower = PICTURE_TOWER in backbones
         self._beliefs: tuple[object, Beliefs | None] = (None, None)
         self._undoable: list[int] = []
+        self._model_classes: list[str]
 
         self._model_classes, several = (
             self._worker.call("describe_model") if source else ([], False)

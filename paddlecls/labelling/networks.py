@@ -47,13 +47,15 @@ class Networks:
 
     def begin(self, paths: list[str]) -> list[str]:
         """Take the photos in the order of reading, and return the backbones at hand."""
+        device = resolve_device(self._device)  # before anything imports Paddle
+
         from paddlecls.features.views import ViewFeatures
 
         pictures, rows = list(map(Picture, paths)), np.arange(len(paths))
         self._scanner = scanner = _Scanner(pictures, [Preprocess(_SIZE)], one_pass=True)
         scanner.facts["taken"] = np.nan
         self._scan = Scan(pictures, rows, scanner.facts, {}, [], scanner.thumbnails, scanner.stores)
-        self._features = ViewFeatures(self._scan, resolve_device(self._device), rows >= 0)
+        self._features = ViewFeatures(self._scan, device, rows >= 0)
         self._views = self._available_views()
         self._is_read, self._unfamiliar = np.zeros((2, len(paths)), bool)
         width = len(self._model.classes) if self._given_model else 0

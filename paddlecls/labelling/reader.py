@@ -47,7 +47,8 @@ class Reader:
         photos, call = self._photos, self._worker.call
         if self.done < len(photos):
             is_as_asked = call("begin", [photos.paths[row] for row in order]) == self._backbones
-            known, due, unreadable = self.done, 0, {}
+            known, due = self.done, 0
+            unreadable: dict[int, str] = {}
             for span in spans(len(order), _AT_ONCE):
                 errors = call("read", span.start, span.stop)
                 unreadable |= {int(order[at]): reason for at, reason in errors.items()}

@@ -21,6 +21,7 @@ from paddlecls.labelling.training import Training
 from paddlecls.labelling.views import Plain, Views
 from paddlecls.labelling.workbook import workbook
 
+_PAGES = Path(__file__).parent
 _SIDES = {"small": 320, "large": 1280, "full": None}
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 Text = Annotated[str, Body(embed=True, max_length=500)]
@@ -63,7 +64,7 @@ def create_app(labeller: Labeller, training_arguments: Sequence[str] = ()) -> Fa
                 "state": run.state,
                 "message": run.message,
                 "folder": str(run.folder),
-                "has_report": run.state == "done" and run.report.is_file(),
+                "has_report": run.has_report,
             }
             state = views.state() | {"training": training}
         return _Reply({**found, "state": state}, headers={"Cache-Control": "no-store"})
@@ -85,9 +86,8 @@ def create_app(labeller: Labeller, training_arguments: Sequence[str] = ()) -> Fa
 
     @app.get("/report")
     def report() -> Response:
-        if not (app.state.training and app.state.training.report.is_file()):
-            raise HTTPException(404, "There is no report yet. Press Train on the page.")
-        return local.page(app.state.training.report)
+        is_there = app.state.training and app.state.training.has_report
+        return local.page(app.state.training.report if is_there else _PAGES / "waiting.html")
 
     @app.get("/photos.xlsx")
     def spreadsheet() -> Response:
@@ -102,7 +102,7 @@ def _add_showing(app: FastAPI, labeller: Labeller, views: Views, reply: Any) -> 
 
     @app.get("/")
     def home() -> Response:
-        return local.page(Path(__file__).with_name("page.html"))
+        return local.page(_PAGES / "page.html")
 
     @app.get("/photo/{size}/{key}")
     async def photo(size: Literal["small", "large", "full"], key: str) -> Response:

@@ -56,6 +56,8 @@ class Store:
         self._lock = FileLock(self._journal.with_suffix(".lock"))
         self.table, self.settings, self.version, self.problem = Table(photos), Settings(), 0, ""
         self.is_behind = self._is_unreadable = False
+        self._steps: list[Step] = []
+        self._seen: tuple[object, object] = (None, None)  # the stamps of the file and the journal
         with self._lock:
             if not self.path.exists() and (steps := read_steps(self._journal)):
                 restart(self._journal, steps[-1])  # whoever deleted the file wants a fresh start
@@ -161,7 +163,8 @@ class Store:
     def _missed(self) -> dict[int, Answer]:
         """Return the journal's answers that are newer than the file's lines."""
         table, photos = self.table, self._photos
-        in_file, started_from, missed = dict(table.numbers), {}, {}
+        in_file, missed = dict(table.numbers), {}
+        started_from: dict[int, Answer] = {}
         for step in self._steps:
             for name, size, before, after in step.changes:
                 row = photos.rows.get(name, -1)

@@ -47,6 +47,11 @@ class Training:
         """Where the report will be."""
         return self.folder / "report.html"
 
+    @property
+    def has_report(self) -> bool:
+        """Whether it is there."""
+        return self.state == "done" and self.report.is_file()
+
     def stop(self) -> None:
         """End it, if it is still running."""
         self._process.kill()

@@ -9,7 +9,7 @@ from paddlecls.labelling.labeller import AUDIT_SIZE, Labeller
 from paddlecls.labelling.review import folder_labels, run_suspects
 
 Plain = dict[str, Any]
-GRID = 24
+GRID = 36
 _MOST_GROUPS, _MOST_LISTED, _MOST_SHOTS = 60, 240, 11
 
 

@@ -23,14 +23,14 @@ def workbook(labeller: Labeller) -> bytes:
     with labeller.lock:
         beliefs, classes = labeller.beliefs(), labeller.classes
         for row, name in enumerate(labeller.photos.names):
-            answer, at = labeller.store.answers.get(row), beliefs and beliefs.position.get(row)
+            answer = labeller.store.answers.get(row)
             labels, by, confidence = None, "unreadable" * (row in labeller.reader.unreadable), None
             if answer:
                 labels, by = answer.labels, LEFT_OUT if answer.is_left_out else PERSON
             elif guess := beliefs and beliefs.guess(row):
                 labels, by, confidence = guess[0], "burst" if guess[2] else "model", guess[1]
             taken, burst = None, -1 - row
-            if beliefs and at is not None:
+            if beliefs and (at := beliefs.position.get(row)) is not None:
                 taken, burst = _time(beliefs.space.taken[at]), int(beliefs.space.bursts[at])
             for label in labels or ():
                 (given if answer else guessed)[label] += 1

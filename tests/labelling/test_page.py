@@ -86,9 +86,9 @@ def test_by_keyboard_from_nothing_to_a_report_across_a_kill(page, card, tmp_path
             page.keyboard.press(key)
         settled(page)
         assert len(saved(card)) == 39 + size - 1
-        with page.expect_popup(timeout=120_000) as popup:
+        with page.expect_popup() as popup:
             page.keyboard.press("t")
-        expect(popup.value.locator("body")).to_contain_text("green")
+        expect(popup.value.locator("body")).to_contain_text("Confusion", ignore_case=True, timeout=60_000)
     assert (tmp_path / "runs" / card.name / "model.safetensors").is_file()
     assert all(url.startswith(address) for url in page.requests)
     assert [problem for problem in page.problems if "ERR_CONNECTION" not in problem] == []
