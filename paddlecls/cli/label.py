@@ -4,6 +4,8 @@ import threading
 import webbrowser
 from argparse import Namespace
 
+from threadpoolctl import threadpool_limits
+
 from paddlecls.console import count, notice, warn
 from paddlecls.deploy import local
 from paddlecls.labelling.labeller import Labeller
@@ -13,6 +15,7 @@ from paddlecls.labelling.server import create_app
 def label(options: Namespace) -> None:
     """Serve the page until interrupted."""
     with (
+        threadpool_limits(1),  # the fits are small, and the cores are busy with the photos
         local.listen("127.0.0.1", options.port or 0) as listener,
         Labeller(
             options.photos, options.classes, options.labels, model=options.model, wait=False
@@ -33,4 +36,5 @@ def label(options: Namespace) -> None:
         if store.is_behind:
             warn(f"{store.problem} Then run this command again, to write the answers that wait.")
         elif labeller.labels:
-            notice(f'To train on the labels: paddlecls train "{store.path}"')
+            several = " -o data.multi_label=true" * store.several
+            notice(f'To train on the labels: paddlecls train "{store.path}"{several}')

@@ -68,9 +68,7 @@ class Beliefs:
         labels: list[tuple[str, ...]] = [()] * len(decided)
         for at, column in np.argwhere(decided).tolist():
             labels[at] += (self.classes[column],)
-        if self._several:
-            return labels, np.maximum(self.probabilities, 1 - self.probabilities).min(1).tolist()
-        return labels, self.probabilities.max(1).tolist()
+        return labels, self.fit.confidence(self.probabilities).tolist()
 
     def guess(self, row: int) -> tuple[tuple[str, ...], float, bool] | None:
         """Return a photo's likeliest labels, their probability, and whether its burst gave them."""

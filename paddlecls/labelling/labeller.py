@@ -34,6 +34,7 @@ PathLike = str | os.PathLike[str]
 BACKBONES = ("dinov2_small", PICTURE_TOWER)
 AUDIT_SIZE = 30
 _LABELLED_FIRST = 300  # of the photos that are read, so that guesses come early
+_SURE = 0.99
 _NAMES_WEIGHT, _MODEL_WEIGHT = 0.5, 1.0
 
 
@@ -91,7 +92,7 @@ class Labeller:
         self._order, self._audit_order = (self.photos.shuffled(2 * seed + n) for n in (0, 1))
         self._identity = short_digest(f"{self.photos.names}{self.photos.sizes}")
         self._vectors: dict[str, np.ndarray] = {}
-        self._has_text_tower = PICTURE_TOWER in backbones
+        self._knows_names = PICTURE_TOWER in backbones
         self._beliefs: tuple[object, Beliefs | None] = (None, None)
         self._undoable: list[int] = []
         self._model_classes: list[str]
@@ -124,10 +125,7 @@ class Labeller:
     @property
     def several(self) -> bool:
         """Whether a photo may have several labels. It stays true while any has several, or none."""
-        counts = (
-            len(each.labels) for each in self.store.answers.values() if each.labels is not None
-        )
-        return self.store.settings.several or any(each != 1 for each in counts)
+        return self.store.several
 
     @several.setter
     def several(self, wanted: bool) -> None:
@@ -268,11 +266,18 @@ class Labeller:
             for row, at in sorted(beliefs.position.items()):
                 if self.store.answers.get(row, Answer()).is_left_out:
                     continue
-                names, guess = [classes[each] for each in ids[at]], beliefs.guess(row)
-                more: dict[str, Any] = {"labels": list(guess[0])} if several and guess else {}
-                best = names[0], scores[at][0], bool(beliefs.unfamiliar[at])
+                names = [classes[each] for each in ids[at]]
+                labels, confidence, _ = beliefs.guess(row) or ((), 0.0, False)
                 found.append(
-                    Prediction(self.photos.paths[row], ids[at], names, scores[at], *best, **more)
+                    Prediction(
+                        *(self.photos.paths[row], ids[at], names, scores[at]),
+                        label=names[0],
+                        probability=scores[at][0],
+                        unfamiliar=bool(beliefs.unfamiliar[at]),
+                        unsure=confidence < _SURE,
+                        labels=list(labels) if several else None,
+                        confidence=confidence,
+                    )
                 )
             return found
 
@@ -410,22 +415,21 @@ class Labeller:
             nonlocal shown
             advance(self.reader.done - shown)
             shown = self.reader.done
-            self._read_names()
 
-        self.reader.run(self._order[np.argsort(~is_first, kind="stable")], after_each)
         self._read_names()
+        self.reader.run(self._order[np.argsort(~is_first, kind="stable")], after_each)
         self.save()
         self.is_reading = False
 
     def _read_names(self) -> None:
-        """Once, after the first photos: the text tower may have to be downloaded."""
-        if self._has_text_tower and self.store.settings.uses_names:
-            self._has_text_tower, names = False, self.classes
+        if self._knows_names and self.store.settings.uses_names:
+            names = self.classes
             try:
                 vectors = self._worker.call("name_vectors", names)
                 self._vectors = dict(zip(names, vectors, strict=True))
             except DownloadError as error:
                 warn(f"No guesses from the names {some(names)}, until photos are labelled. {error}")
+            self._worker.rest()  # the text tower's memory is needed for the photos
 
     def _read_in_background(self) -> None:
         try:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddlecls.tasks import Task
+from paddlecls.tasks import MultiLabelTask, Task
 from paddlecls.training.blending import fit_blend
 from paddlecls.training.ridge import Ridge
 
@@ -43,7 +43,7 @@ class Fit:
     ) -> None:
         """`targets` and `groups` have a row for each of the `labelled` positions."""
         self._points, self._labelled, self._several = points, labelled, several
-        self._task = Task([str(each) for each in range(targets.shape[1])])
+        self._task = (MultiLabelTask if several else Task)(list(map(str, range(targets.shape[1]))))
         _, self._groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         self._weights = (1 / sizes[self._groups]).astype(np.float32)  # a burst counts once
         self.knows = bool(priors) or bool((targets != targets[:1]).any())
@@ -76,9 +76,11 @@ class Fit:
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return answers as a true or false for each class."""
-        if self._several:
-            return probabilities > 0.5
-        return self._task.targets(probabilities.argmax(1)) > 0
+        return self._task.targets(self._task.decide(probabilities, {})) > 0
+
+    def confidence(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the chance that each whole answer is right."""
+        return self._task.confidence(probabilities, self._task.decide(probabilities, {}))
 
     def most_informative(self, candidates: np.ndarray, count: int, bursts: np.ndarray) -> list[int]:
         """Choose candidates that are doubtful, and whose labels would settle many doubtful others.
@@ -111,8 +113,6 @@ class Fit:
         if not (self.knows and len(self._labelled)):
             return np.ones(len(self._points), np.float32)
         probabilities = self._activated(self._scores, _INVERSE_TEMPERATURE)
-        if self._several:
-            return np.asarray(np.minimum(probabilities, 1 - probabilities).sum(1))
         return np.asarray(self._task.doubt(probabilities))
 
     def _tune(self, targets: np.ndarray) -> None:
@@ -140,8 +140,7 @@ class Fit:
         return scores
 
     def _activated(self, scores: np.ndarray, inverse_temperature: float) -> np.ndarray:
-        if self._several:
-            return np.asarray(0.5 + 0.5 * np.tanh(inverse_temperature * (scores - 0.5)))
+        scores = 2 * scores - 1 if self._several else scores  # yes against no
         return self._task.probabilities(inverse_temperature * scores)
 
 

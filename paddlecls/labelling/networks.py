@@ -22,6 +22,7 @@ from paddlecls.inference.names import PICTURE_TOWER, name_vectors
 from paddlecls.labelling.space import TAP_WEIGHTS, Space, cluster, embed
 from paddlecls.registry import BACKBONES
 from paddlecls.runtime import resolve_device
+from paddlecls.tasks import MultiLabelTask
 
 if TYPE_CHECKING:
     from paddlecls.models.probe import View
@@ -38,8 +39,7 @@ class Networks:
 
     def describe_model(self) -> tuple[list[str], bool]:
         """Return the starting model's classes, and whether it gives a photo several."""
-        answer = self._model.predict(np.zeros((32, 32, 3), np.uint8))[0]
-        return self._model.card.classes, getattr(answer, "labels", None) is not None
+        return self._model.card.classes, isinstance(self._model.card.task, MultiLabelTask)
 
     def name_vectors(self, names: list[str]) -> np.ndarray:
         """Return the vectors of names or phrases."""

@@ -75,6 +75,12 @@ class Store:
         """What a person said, for each photo that has an answer."""
         return self.table.answers
 
+    @property
+    def several(self) -> bool:
+        """Whether a photo may have several labels."""
+        given = (each.labels for each in self.answers.values() if each.labels is not None)
+        return self.settings.several or any(len(labels) != 1 for labels in given)
+
     def sync(self) -> None:
         """Take in what a spreadsheet or another process wrote."""
         if self._stamps() != self._seen and self.path.exists():
@@ -135,7 +141,7 @@ class Store:
             found = guesses()
             if self._stamps()[0] not in (self._seen[0], None):  # saved by another just now
                 return False
-            self.table.write(self.path, found)
+            self.table.write(self.path, found, self.several)
         except OSError as error:
             self.problem = (
                 f"{self.path} cannot be written ({error.strerror or error}). "

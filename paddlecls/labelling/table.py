@@ -27,6 +27,7 @@ COLUMNS = (
 )
 PERSON, AUDIT, LEFT_OUT = "person", "person (audit)", "not used"
 NONE_OF_THEM = "[]"
+_UNLABELLED = "?"  # among several labels a photo, `train` may take a blank for none of them
 _GONE = "photo missing or changed"
 _FORMULA = ("=", "+", "-", "@")
 Guess = tuple[str, str, str]  # who made it, the labels, and the confidence
@@ -41,7 +42,7 @@ def checked_class(name: str) -> str:
     """Return a new class's name, unless a table of labels could not hold it."""
     name = same_spelling(" ".join(name.split()))
     refuse_non_label(name, "A new class")
-    is_one = labels_in([name], ())[name] == [name] and whole_number(name) == name
+    is_one = labels_in([name], (), None, name)[name] == [name] and whole_number(name) == name
     if not is_one or "," in name or name.startswith(_FORMULA) or not name.isprintable():
         raise InputError(
             f"'{name}' cannot be a class: labels.csv would read it as a formula, as no label or as "
@@ -68,10 +69,13 @@ class Table:
         header, lines = _lines(path)
         table = cls(photos, header)
         cells = {unquoted(cell) for line in lines for cell in (line[1], line[7])}
-        labels = {c: tuple(map(same_spelling, v)) for c, v in labels_in(cells, known).items()}
+        # Our own cells leave no doubt; another table's are read as `train` would.
+        several = any(";" in cell for cell in cells) if any(line[2] for line in lines) else None
+        split = labels_in(cells, known, several, path)
+        labels = {cell: tuple(map(same_spelling, names)) for cell, names in split.items()}
         for line, row in zip(lines, _rows(path, photos, lines), strict=True):
             file, label, by, _, _, size, number, former = line[: len(COLUMNS)]
-            cell = unquoted(label or former)
+            cell = unquoted(label if label not in ("", _UNLABELLED) else former)
             found = labels[cell] or (() if cell == NONE_OF_THEM else None)
             if row is None or size not in ("", str(photos.sizes[row])):
                 # Its label waits in another column, or `train` would give it to the wrong photo.
@@ -93,24 +97,26 @@ class Table:
                 table.own_cells[row] = line[len(COLUMNS) :]
         return table
 
-    def write(self, path: Path, guesses: Iterable[Guess]) -> None:
+    def write(self, path: Path, guesses: Iterable[Guess], several: bool) -> None:
         """Replace the file, with a guess for each photo."""
         photos, blank = self.photos, [""] * (len(self.header) - len(COLUMNS))
         is_beside = photos.root.is_relative_to(path.parent)
         inside = photos.root.relative_to(path.parent).as_posix() + "/" if is_beside else ""
         files = [(inside + n).removeprefix("./") for n in photos.names] if inside else photos.paths
+        unlabelled = _UNLABELLED * several
         with spreadsheet(path, self.header) as write:
             for row, (file, guess) in enumerate(zip(files, guesses, strict=True)):
-                label = ""
+                label = unlabelled
                 if answer := self.answers.get(row):
-                    label = cell_of(answer.labels)
+                    label = cell_of(answer.labels) or unlabelled
                     by = LEFT_OUT if answer.is_left_out else AUDIT if answer.is_audit else PERSON
                     guess = (by, "", "")
                 file = "./" + file if file.startswith((*_FORMULA, "#", " ")) else file
                 own = map(UserString, self.own_cells.get(row, blank))  # -33.9 gets no quote mark
                 write((file, label, *guess, photos.sizes[row], self.numbers.get(row), "", *own))
             for line in self.others:
-                write([*line[: len(COLUMNS)], *map(UserString, line[len(COLUMNS) :])])
+                own = map(UserString, line[len(COLUMNS) :])
+                write([line[0], line[1] or unlabelled, *line[2 : len(COLUMNS)], *own])
 
 
 def _lines(path: Path) -> tuple[list[str], list[list[str]]]:

@@ -35,6 +35,7 @@ class Training:
         self.state, self.message = "running", "Starting."
         self._process = start_python(
             *("paddlecls", "train", str(store.path), "--out", str(self.folder), *arguments),
+            *("-o", f"data.multi_label={str(store.several).lower()}"),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from PIL import ExifTags, Image
 
-from paddlecls import InputError, Prediction
+from paddlecls import InputError
 from paddlecls.config import DataConfig
 from paddlecls.data.readers.sources import read_source
 from paddlecls.labelling.beliefs import Beliefs
@@ -93,14 +93,16 @@ def test_several_labels_a_photo(start, card):
     labeller = start()
     a, b, c = sorted(labeller.ask(3))
     labeller.tell({a: ["red", "dark"], b: [], c: "red"})
-    cells = [line["label"] for line in lines_of(card / "labels.csv") if line["label"]]
-    assert cells == ["red;dark", "[]", "red"]
+    cells = [line["label"] for line in lines_of(card / "labels.csv")]
+    assert [cell for cell in cells if cell != "?"] == ["red;dark", "[]", "red"]
     again = start()
     assert again.several and again.labels == {a: ["red", "dark"], b: [], c: ["red"]}
     with pytest.raises(InputError, match="several labels"):
         again.several = False
-    if "labels" in Prediction.__dataclass_fields__:
-        assert {each.file_name: each.labels for each in again.guesses()}[a] == ["red", "dark"]
+    assert {each.file_name: each.labels for each in again.guesses()}[a] == ["red", "dark"]
+    again.tell({b: ["red", "dark"]})
+    images = read_source(DataConfig(), card)
+    assert images.matrix.sum(1).tolist() == [2, 2, 1] and len(images.unlabelled) == 69
 
 
 def test_bursts_broken_files_and_the_spreadsheet(start, tmp_path):

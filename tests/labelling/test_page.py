@@ -48,7 +48,8 @@ def shown(page):
 
 
 def saved(card):
-    return {line["file"]: line["label"] for line in lines_of(card / "labels.csv") if line["label"]}
+    lines = lines_of(card / "labels.csv")
+    return {line["file"]: line["label"] for line in lines if line["label"].strip("?")}
 
 
 def test_by_keyboard_from_nothing_to_a_report_across_a_kill(page, card, tmp_path):
@@ -88,7 +89,9 @@ def test_by_keyboard_from_nothing_to_a_report_across_a_kill(page, card, tmp_path
         assert len(saved(card)) == 39 + size - 1
         with page.expect_popup() as popup:
             page.keyboard.press("t")
-        expect(popup.value.locator("body")).to_contain_text("Confusion", ignore_case=True, timeout=60_000)
+        expect(popup.value.locator("body")).to_contain_text(
+            "Confusion", ignore_case=True, timeout=60_000
+        )
     assert (tmp_path / "runs" / card.name / "model.safetensors").is_file()
     assert all(url.startswith(address) for url in page.requests)
     assert [problem for problem in page.problems if "ERR_CONNECTION" not in problem] == []
