@@ -56,7 +56,7 @@ def label_up_to(labeller: Labeller, budget: int) -> None:
 
 
 def simulate(data: Path, folder: Path, audits: int) -> tuple[list[float], int]:
-    """Return the shares wrong at each budget, and how many audits after the first held the truth."""
+    """Return the shares wrong at each budget, and how many intervals held the truth."""
     names = sorted(each.name for each in data.iterdir() if not each.name.isdecimal())
     shares, covered = [], 0
     with Labeller(data, names, folder / "labels.csv") as labeller:

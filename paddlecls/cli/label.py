@@ -4,7 +4,7 @@ import threading
 import webbrowser
 from argparse import Namespace
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from paddlecls.console import count, notice, warn
 from paddlecls.deploy import local

@@ -22,7 +22,7 @@ def folder_labels(photos: Photos) -> dict[int, str]:
         rows = read_folders(photos.tree, DataConfig()).rows
     except InputError:
         return {}
-    return {photos.rows[row.picture.name]: row.label for row in rows if row.label}
+    return {photos.rows[row.picture.name]: str(row.label) for row in rows if row.label}
 
 
 def run_suspects(photos: Photos, model: Path | None) -> dict[int, tuple[Labels, Labels]]:
