@@ -56,7 +56,7 @@ def parse_names(names: str | Sequence[str]) -> list[str]:
 
 
 def classifier_from_names(names: str | Sequence[str], device: str = "auto") -> Classifier:
-    """Make a classifier with no training. It has no accuracy, and finds no picture unfamiliar.
+    """Make a classifier with no training. Every answer is unsure, and none is unfamiliar.
 
     Args:
         names: Two or more classes, in English or Chinese, as a list or as "deer,fox".
@@ -87,6 +87,7 @@ def classifier_from_names(names: str | Sequence[str], device: str = "auto") -> C
         classes=classes,
         preprocess=Preprocess(view.size),
         unfamiliar_below=-2,  # below any cosine
+        unsure_below=2,  # no held-out picture has shown any answer to be sure
     )
     architecture = {"kind": "probe", "views": [view._asdict()], "widths": [vectors.shape[1]]}
     with using_paddle(device):

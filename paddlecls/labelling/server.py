@@ -127,6 +127,10 @@ def _add_showing(app: FastAPI, labeller: Labeller, views: Views, reply: Any) -> 
         choose, skip = labeller.audit if wanted.audit else labeller.ask, views.paths(wanted.skip)
         return reply(lambda: {"photos": views.photos(choose(4, skip=skip), with_bursts=True)})
 
+    @app.get("/about/{key}")
+    def about(key: str) -> Any:
+        return reply(lambda: {"photos": views.photos(views.paths([key]))})
+
     @app.get("/groups")
     def groups(new: bool = False) -> Any:
         return reply(lambda: {"groups": views.groups(new)})

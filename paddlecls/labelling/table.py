@@ -77,7 +77,7 @@ class Table:
             file, label, by, _, _, size, number, former = line[: len(COLUMNS)]
             cell = unquoted(label if label not in ("", _UNLABELLED) else former)
             found = labels[cell] or (() if cell == NONE_OF_THEM else None)
-            if row is None or size not in ("", str(photos.sizes[row])):
+            if row is None or (size.isdecimal() and int(size) != photos.sizes[row]):
                 # Its label waits in another column, or `train` would give it to the wrong photo.
                 if row is not None or not os.path.isfile(path.parent / file):
                     line[1:8] = "", by if by == LEFT_OUT else _GONE, "", "", size, number, cell

@@ -41,7 +41,8 @@ class Views:
         given = Counter(name for each in store.answers.values() for name in each.labels or ())
         guessed = beliefs.guessed_counts() if beliefs else {}
         left_out = sum(each.is_left_out for each in store.answers.values())
-        estimate = labeller.estimate()
+        estimate, offered = labeller.estimate(), set(self.offered().values())
+        is_offered = not store.answers or offered <= set(labeller.classes)
         return {
             "folder": labeller.photos.root.name or str(labeller.photos.root),
             "file": str(store.path),
@@ -66,7 +67,7 @@ class Views:
                 "since": estimate.answers_since,
             },
             "new_groups": len(beliefs.new_groups()) if beliefs else 0,
-            "folder_labels": sorted(set(self.offered().values())) if not store.answers else [],
+            "folder_labels": sorted(offered) if is_offered else [],
             "problem": labeller.failure or store.problem,
             "waiting": store.is_behind,
         }

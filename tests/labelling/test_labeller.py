@@ -1,5 +1,7 @@
 import io
 import os
+import shutil
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -12,6 +14,8 @@ from paddlecls.config import DataConfig
 from paddlecls.data.readers.sources import read_source
 from paddlecls.labelling.beliefs import Beliefs
 from paddlecls.labelling.learner import Fit, Prior
+from paddlecls.labelling.photos import Photos
+from paddlecls.labelling.review import run_suspects
 from paddlecls.labelling.space import Space, cluster, embed
 from paddlecls.labelling.workbook import workbook
 from tests.helpers import photo
@@ -135,6 +139,20 @@ def test_a_model_gives_the_first_guesses(start, small_model, new_photos, tmp_pat
     assert labeller.classes == small_model.classes
     expected = [each.label for each in small_model.predict(new_photos)]
     assert [each.label for each in labeller.guesses()] == expected
+
+
+def test_a_runs_suspects_come_up_for_review(small_model, photos, tmp_path):
+    run = shutil.copytree(small_model.path.parent, tmp_path / "run")
+    held_out = small_model.evaluate().predictions
+    doubted = replace(
+        held_out, labels=(held_out.top_ids[:, 0] + (np.arange(len(held_out)) == 0)) % 3
+    )
+    doubted.write_suspects(run / "suspects.csv")
+    found = Photos(photos)
+    said, suggested = (held_out.classes[at] for at in (doubted.labels[0], held_out.top_ids[0, 0]))
+    assert run_suspects(found, run / "model.safetensors") == {
+        found.row(held_out.names[0]): ((said,), (suggested,))
+    }
 
 
 def blobs(classes=5, size=40):

@@ -89,9 +89,7 @@ def test_by_keyboard_from_nothing_to_a_report_across_a_kill(page, card, tmp_path
         assert len(saved(card)) == 39 + size - 1
         with page.expect_popup() as popup:
             page.keyboard.press("t")
-        expect(popup.value.locator("body")).to_contain_text(
-            "Confusion", ignore_case=True, timeout=60_000
-        )
+        expect(popup.value.locator(".figures")).to_contain_text("%", timeout=60_000)
     assert (tmp_path / "runs" / card.name / "model.safetensors").is_file()
     assert all(url.startswith(address) for url in page.requests)
     assert [problem for problem in page.problems if "ERR_CONNECTION" not in problem] == []
@@ -136,16 +134,14 @@ def test_by_mouse_on_a_phone(page, card):
     assert page.problems == []
 
 
-def test_a_killed_server_leaves_no_process_behind(page, tmp_path):
+def test_labelling_starts_at_once_and_a_kill_leaves_no_process(page, tmp_path):
     with serving(fill_card(tmp_path / "new", range(6))) as server:
         page.goto(server.address)
-        assert shown(page).startswith("DCIM/")  # before any photo has been read
+        assert shown(page).startswith("DCIM/")
         children = psutil.Process(server.pid).children()
+        server.kill()
+        server.stderr.read()  # it ends only when the worker, which shares it, has ended too
     assert children
-    _, alive = psutil.wait_procs(children, 3)
-    while alive := [c for c in alive if c.is_running() and c.status() != psutil.STATUS_ZOMBIE]:
-        assert alive[0].cpu_times().user < 30
-        psutil.wait_procs(alive, 0.2)
 
 
 def test_the_server_keeps_other_sites_and_other_files_out(start):
