@@ -16,7 +16,7 @@ from paddlecls.parallel import spans
 _FAR = 0.35  # the cosine to the nearest labelled photo, below which a photo is unlike them all
 _NEW_SHARE, _NEW_LEAST = 0.4, 3  # of a cluster's photos that are unfamiliar, to offer it
 _MOST_COMPARED = 2000
-_DOUBTED = 0.05  # the held-out probability of a label
+_DOUBTED = 0.2  # the held-out probability of a label
 
 
 class Group(NamedTuple):
@@ -121,7 +121,8 @@ class Beliefs:
         belief = np.where(self._targets, probabilities, 1 - probabilities if self._several else 1)
         belief, decided = belief.min(1), self.fit.decide(probabilities)
         has_fellows = (self._targets * (self._targets.sum(0) < 4)).sum(1) == 0
-        doubted = np.flatnonzero((belief < _DOUBTED) & has_fellows)
+        differs = (decided != self._targets).any(1)
+        doubted = np.flatnonzero((belief < _DOUBTED) & differs & has_fellows)
         return [
             (
                 int(self.space.rows[self._labelled[at]]),
