@@ -1,6 +1,7 @@
 """From a recipe's `model` section or a saved model's architecture to a network."""
 
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from paddle import Tensor, nn
 from paddlecls import registry
 from paddlecls.arrays import Weights
 from paddlecls.config import ModelConfig
+from paddlecls.console import notice
 from paddlecls.errors import InputError
 from paddlecls.models.backbones.pretrained import pretrained_backbone, untrained_backbone
 from paddlecls.models.layers import Bag, Head, Recolour, trial_width
 from paddlecls.models.probe import empty_probe
 from paddlecls.models.scorer import Scorer
 from paddlecls.models.users_layer import users_layer
-from paddlecls.models.weights import fill, read_weights
+from paddlecls.models.weights import fill, read_weights, saved_model, saved_network
 from paddlecls.tasks import Task
 
 
@@ -61,6 +63,11 @@ def build_network(
     layer: nn.Layer | None = None,
 ) -> Network:
     """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
+    saved = saved_model(Path(options.weights)) if options.weights and starting_weights else None
+    if saved and saved[1]["architecture"]["kind"] != "probe":
+        network = build_network(options, num_classes, size, seed, False, layer)
+        _start_from(network, saved[0], num_classes, len(saved[1]["classes"]))
+        return network
     fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
     channels = 1 if options.colour == "grey" else 3
     # Python promises this sequence for good, and saved widths rest on it.
@@ -123,6 +130,36 @@ def rebuild(
     scorer = Scorer(network, task, *weights["references"].shape)
     fill(scorer, weights, origin)
     return scorer
+
+
+def _start_from(network: Network, file: Path, num_classes: int, saved_classes: int) -> None:
+    """Take a run's weights, whichever part was frozen then. Other classes get a new last layer."""
+    saved = saved_network(file) or {}
+    state = network.state_dict()
+    by_role = dict(zip(_roles(list(saved)), saved.values(), strict=True))
+    roles = dict(zip(state, _roles(list(state)), strict=True))
+    weights = {name: by_role[role] for name, role in roles.items() if role in by_role}
+    for name in state:
+        old, new = list(weights[name].shape) if name in weights else None, state[name].shape
+        is_last = old == [*new[:-1], saved_classes] and new[-1] == num_classes != saved_classes
+        if is_last or roles[name] == "colour":
+            weights[name] = state[name].numpy()
+    fill(network, weights, file)
+    if num_classes != saved_classes:
+        notice(
+            f"{file} has {saved_classes} classes, not {num_classes}: its last layer starts anew."
+        )
+
+
+def _roles(names: list[str]) -> list[str]:
+    """Name a Network's weights as if no backbone were frozen."""
+    roles = [re.sub(r"^fixed\.\d\.(?=\d)", "learner.0.", name) for name in names]
+    if roles != names:
+        roles = [
+            role if role != name else name.replace("learner.", "learner.1.", 1)
+            for name, role in zip(names, roles, strict=True)
+        ]
+    return ["colour" if role.startswith("fixed.") else role for role in roles]
 
 
 def _backbones(options: ModelConfig, size: tuple[int, int], starting_weights: bool) -> Joined:

@@ -1,15 +1,22 @@
 """Weights as plain arrays: reading them from a file, and putting them in a layer."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
 from paddle import nn
 
-from paddlecls.arrays import Weights, read_arrays
+from paddlecls.arrays import Weights, read_arrays, under
 from paddlecls.errors import InputError, some
 from paddlecls.pickles import unpickle_arrays
+
+# Where a saved model keeps a backbone: as a view, before a frozen network's head, or in a learner.
+_IN_A_BACKBONE = re.compile(
+    r"(?:(?:second\.)?views\.\d+\.backbone|fixed\.\d\.\d|learner\.0\.\d)\.(.+)"
+)
 
 
 def weights_of(layer: nn.Layer) -> Weights:
@@ -35,10 +42,31 @@ def fill(
         tensor.get_tensor().set(np.asarray(value, dtype, order="C"), place)
 
 
+def saved_model(path: Path) -> tuple[Path, dict[str, Any]] | None:
+    """Return the file and header of a model of ours, if `path` is one or a run with one."""
+    file = path / "model.safetensors" if path.is_dir() else path
+    if file.suffix != ".safetensors" or not file.is_file():
+        return None
+    header = read_arrays(file, "seen.")[1]
+    return (file, header) if isinstance(header, dict) and "architecture" in header else None
+
+
+def saved_network(path: Path) -> Weights | None:
+    """Return the network's weights in such a model."""
+    saved = saved_model(path)
+    return under("weights.network.", read_arrays(saved[0])[0]) if saved else None
+
+
 def read_weights(path: Path, wanted: str = "") -> Weights:
-    """Read a .safetensors or .pdparams file."""
+    """Read a .safetensors or .pdparams file. Of a run's model, take the backbone's weights."""
+    if (network := saved_network(path)) is not None:
+        found = ((_IN_A_BACKBONE.fullmatch(name), value) for name, value in network.items())
+        return {name[1]: value for name, value in found if name}
     if not path.is_file():
-        raise InputError(f"{path} does not exist. Give a .safetensors or .pdparams file.")
+        raise InputError(
+            f"{path} does not exist or is no finished run. "
+            "Give a run's folder, or a .safetensors or .pdparams file."
+        )
     if path.suffix != ".pdparams":
         return read_arrays(path, wanted)[0]
     try:

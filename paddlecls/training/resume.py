@@ -1,12 +1,18 @@
-"""Finding the run to resume, and refusing if it would no longer be the same run."""
+"""Finding the run to resume or lengthen, and refusing if it would no longer be the same run."""
 
+import shutil
+from itertools import islice, takewhile
 from pathlib import Path
 
+from paddlecls.arrays import read_arrays
 from paddlecls.config import Config
 from paddlecls.console import notice
 from paddlecls.data.scanned import ScannedSet
 from paddlecls.errors import InputError, some
+from paddlecls.files import atomically, new_folder, numbered
 from paddlecls.runs import Run, RunName
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
 
 _FREE_TO_CHANGE = {
     "device",
@@ -24,6 +30,8 @@ def run_to_resume(name: RunName, out: Path | None, config: Config) -> Run | None
     if not started:
         notice("There is no run to resume, so this one starts from the beginning.")
         return None
+    if lengthened := [run for run in started if wants_more_epochs(run, config)]:
+        return _furthest(lengthened[0], _siblings(out) if out else started, config)
     run = min(started, key=lambda each: (each.is_finished, bool(changed_keys(each.config, config))))
     if changes := changed_keys(run.config, config):
         raise InputError(
@@ -31,6 +39,51 @@ def run_to_resume(name: RunName, out: Path | None, config: Config) -> Run | None
             "or leave out --resume."
         )
     return run
+
+
+def wants_more_epochs(run: Run, config: Config) -> bool:
+    """Tell whether `config` is a finished run's recipe but for a larger train.epochs."""
+    before = run.config
+    as_long = before.model_copy(
+        update={"train": before.train.model_copy(update={"epochs": config.train.epochs})}
+    )
+    is_longer = config.train.epochs > before.train.epochs
+    return run.is_finished and is_longer and not changed_keys(as_long, config)
+
+
+def check_can_go_on(run: Run) -> None:
+    """Refuse a finished run to which more epochs can't be added."""
+    anew = f"To start from its weights, leave out --resume and add -o model.weights={run.folder}"
+    if not (checkpoint := run.folder / CHECKPOINT_FILE).is_file():
+        raise InputError(f"{run.folder} has no {CHECKPOINT_FILE} to go on from. {anew}")
+    if (done := len(read_arrays(checkpoint, "scaler.")[1]["history"])) < run.config.train.epochs:
+        raise InputError(f"train.patience ended {run.folder} after epoch {done}. {anew}")
+
+
+def follow_on(run: Run, config: Config, beside: bool) -> Run:
+    """Start a new run from a finished one's checkpoint, beside it or else under runs/."""
+    name = RunName(run.about["name"], run.about.get("recipe"))
+    folder = new_folder(run.folder.resolve()) if beside else None
+    longer = Run.create(name, folder, config, run.about["data"])
+    with atomically(longer.folder / CHECKPOINT_FILE) as partial:
+        shutil.copyfile(run.folder / CHECKPOINT_FILE, partial)
+    notice(f"Going on from {run.folder}, which stays as it is.")
+    return longer
+
+
+def _furthest(run: Run, others: list[Run], config: Config) -> Run:
+    """The same command, given again, must find the longer run that it began."""
+    same = [
+        each
+        for each in others
+        if each.about.get("data") == run.about["data"] and not changed_keys(each.config, config)
+    ]
+    return min(same, key=lambda each: each.is_finished, default=run)
+
+
+def _siblings(out: Path) -> list[Run]:
+    folders = takewhile(Path.exists, islice(numbered(out.resolve()), 1, None))
+    return [Run(folder) for folder in folders if (folder / "config.yaml").is_file()]
 
 
 def changed_keys(before: Config, now: Config) -> list[str]:
