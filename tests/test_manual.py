@@ -40,4 +40,7 @@ def test_the_notebook_runs_and_shows_its_plots():
     notebook.cells[1].source += "\nEPOCHS = 1"
     NotebookClient(notebook, timeout=200).execute()
     shown = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in shown) == 4
+    assert sum("image/png" in output.get("data", {}) for output in shown) == 6
+    printed = "".join(output.get("text", "") for output in shown)
+    assert printed.count("Total params") == 4
+    assert any("<th>parameters" in each.get("data", {}).get("text/html", "") for each in shown)
