@@ -30,10 +30,10 @@ def run_to_resume(name: RunName, out: Path | None, config: Config) -> Run | None
     if not started:
         notice("There is no run to resume, so this one starts from the beginning.")
         return None
-    if lengthened := [run for run in started if wants_more_epochs(run, config)]:
-        return _furthest(lengthened[0], _siblings(out) if out else started, config)
     run = min(started, key=lambda each: (each.is_finished, bool(changed_keys(each.config, config))))
     if changes := changed_keys(run.config, config):
+        if shorter := [each for each in started if wants_more_epochs(each, config)]:
+            return _furthest(shorter[0], _siblings(out) if out else started, config)
         raise InputError(
             f"The recipe has changed since {run.folder} began: {some(changes, 6)}. Undo that, "
             "or leave out --resume."
