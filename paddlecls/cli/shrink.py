@@ -11,10 +11,9 @@ from paddlecls.config.recipes import parse_overrides
 
 def shrink(path: Path, recipe: Config, options: Namespace) -> None:
     """Teach the small model, and print its figures with what was lost and gained."""
-    values = recipe.flattened()
-    given = {
-        key: values[key] for key in parse_overrides(options.overrides) if key in shrinking.KEYS
-    }
+    keys = parse_overrides(options.overrides)  # any others have picked among a recipe's runs
+    given = {key: value for key, value in keys.items() if key.startswith(shrinking.KEYS)}
+    given["device"] = recipe.device
     model = shrinking.shrink(path, options.photos, ms=options.ms, out=options.out, overrides=given)
     assert model.path
     tables.show_evaluation(model.evaluate())

@@ -99,6 +99,8 @@ def _from_source(
 ) -> Sheet:
     images, notes = _read_with_groups(entrants, classes, options, on, labels)
     notice(images.describe())
+    if images.matrix is not None:
+        raise InputError(f"{images.name} has several labels a picture. Keep one label for each.")
     data = _scanned(images.take(images.where(images.last_split())), options, entrants[0])
     images, classes = data.images, list(dict.fromkeys([*classes, *images.classes]))
     labels = images.with_classes(classes, "the classes").labels

@@ -213,7 +213,7 @@ def compare(
 
 def _check_keys(keys: dict[str, Any], on: Any) -> None:
     load_recipe("finetune", keys)  # a misspelt key gets its own message
-    reading = ("encoding", "label_column", "class_level", "group", "keep_together")
+    reading = ("encoding", "label_column", "class_level", "group", "keep_together", "multi_label")
     for key in sorted(keys.keys() - {"device", *(f"data.{k}" for k in reading if on is not None)}):
         raise InputError(f"-o {key} has no effect here: only device does, and how --on is read.")
 

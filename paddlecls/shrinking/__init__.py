@@ -6,6 +6,7 @@ from typing import Any
 
 from paddlecls.config import load_recipe
 from paddlecls.config.recipes import Overrides, parse_overrides
+from paddlecls.console import warn
 from paddlecls.data.memory import find_pictures
 from paddlecls.errors import InputError, some
 from paddlecls.inference.classifier import Classifier
@@ -21,6 +22,8 @@ KEYS = (
     "data.class_level",
     "data.group",
     "data.keep_together",
+    "data.multi_label",
+    "decision.threshold",
     "report.heat_maps",
 )
 
@@ -53,7 +56,7 @@ def shrink(
     if ms is not None and not 0 < ms < float("inf"):
         raise InputError(f"--ms is {ms:g}. Give the milliseconds that a picture may take, above 0.")
     keys, folder = parse_overrides(overrides), None if out is None else Path(out)
-    for key in sorted(keys.keys() - set(KEYS)):
+    for key in (key for key in keys if not key.startswith(KEYS)):
         raise InputError(f"{key} has no effect on shrink, which takes {', '.join(KEYS)}.")
     check_vacant(folder)
     device = load_recipe(None, keys).device
@@ -68,7 +71,13 @@ def shrink(
             f"{run.folder} gives several labels a picture, and shrink takes models of one class a "
             "picture. Train with -o model.name=mobilenet_v3 instead."
         )
-    recipe = load_recipe(run.folder / "config.yaml", {"device": device, **keys})
+    own = {"device": device, "decision.threshold": {}}
+    recipe = load_recipe(run.folder / "config.yaml", own | keys)
+    if dropped := run.config.decision.threshold.keys() - recipe.decision.threshold.keys():
+        warn(
+            f"The threshold set by hand for {some(sorted(dropped))} suits the large model alone, "
+            "and is left out. Set one anew with -o decision.threshold."
+        )
     unlabelled = list(find_pictures(photos, recipe.data.encoding))
     if absent := [
         each.name for each in unlabelled if not (each.fetch or os.path.exists(each.name))

@@ -192,7 +192,7 @@ def _train_candidates(
 def _against_teacher(teacher: Classifier, data: ScannedSet, small: Predictions) -> dict[str, Any]:
     rows = data.images.where(data.images.last_split())
     outputs = outputs_through_cache(teacher, data.scan.resized(teacher.card.preprocess.size))
-    large = predict_rows(data, rows, outputs, small.origin)[0]
+    large = predict_rows(Predictions, data, rows, outputs, small.origin)[0]
     return {
         "count": len(rows),
         **Proportion.of(large.right, large.groups).as_dict("teacher_accuracy"),

@@ -85,6 +85,16 @@ def test_classes_that_are_not_shared_are_reported_apart(small_model, photos, new
         compare([two, strangers])
 
 
+def test_several_labels_a_picture_are_refused(small_model, photos, cli):
+    paths = sorted(photos.glob("*/*"))
+    labels = [[path.parent.name, "red"] for path in paths]
+    train(paths, "several", labels)
+    assert cli("compare", small_model.path, "several").refuses("several labels")
+    assert cli("shrink", "-m", "several").refuses("several labels")
+    with pytest.raises(paddlecls.InputError, match="several labels"):
+        compare([small_model], paths, labels)
+
+
 def test_a_real_difference_is_found_unless_the_pictures_are_few_groups(small_model, photos):
     paths = sorted(photos.glob("*/*"))
     shifted = {"red": "green", "green": "blue", "blue": "red"}
