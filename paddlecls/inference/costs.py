@@ -15,7 +15,7 @@ from paddlecls.inference.io import SETTINGS_FILE
 
 MOST_TIMED = 40  # pictures; a model of two stages is slower on some than on others
 MANY = 10_000  # pictures to expect, for which any backend compiles its network
-_ROUNDS = 2
+_LEAST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 2, 10, 1.5
 
 
 def count_parameters(model: Classifier) -> int | None:
@@ -51,9 +51,13 @@ def milliseconds(model: Classifier, pixels: np.ndarray) -> float:
 
 def time_singly(run: Callable[[np.ndarray], object], inputs: np.ndarray) -> float:
     """Each input counts at its best of a few rounds, which drops warming up and interruptions."""
-    seconds = np.empty((_ROUNDS, len(inputs)))
-    for turn, at in np.ndindex(*seconds.shape):
-        start = time.perf_counter()
-        run(inputs[at : at + 1])
-        seconds[turn, at] = time.perf_counter() - start
-    return float(1000 * seconds.min(0).mean())
+    best, spent = np.full(len(inputs), np.inf), 0.0
+    for turn in range(_MOST_ROUNDS):
+        if turn >= _LEAST_ROUNDS and spent > _ENOUGH_SECONDS:
+            break
+        for at in range(len(inputs)):
+            start = time.perf_counter()
+            run(inputs[at : at + 1])
+            seconds = time.perf_counter() - start
+            best[at], spent = min(best[at], seconds), spent + seconds
+    return float(1000 * best.mean())
