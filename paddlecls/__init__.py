@@ -7,31 +7,42 @@ from paddlecls.errors import InputError
 
 if TYPE_CHECKING:
     from paddlecls.api import check, export, load, train
+    from paddlecls.comparison import Comparison, compare
     from paddlecls.estimator import ImageClassifier
     from paddlecls.evaluation.metrics import Evaluation
     from paddlecls.evaluation.proportions import Proportion
     from paddlecls.inference.classifier import Classifier, Prediction
+    from paddlecls.labelling.labeller import Labeller
+    from paddlecls.shrinking import shrink
 
 __version__ = "0.2.0"
 __all__ = [
     "Classifier",
+    "Comparison",
     "Evaluation",
     "ImageClassifier",
     "InputError",
+    "Labeller",
     "Prediction",
     "Proportion",
     "__version__",
     "check",
+    "compare",
     "export",
     "load",
+    "shrink",
     "train",
 ]
 _HOMES = {
     "Classifier": "inference.classifier",
+    "Comparison": "comparison",
     "Evaluation": "evaluation.metrics",
     "ImageClassifier": "estimator",
+    "Labeller": "labelling.labeller",
     "Prediction": "inference.classifier",
     "Proportion": "evaluation.proportions",
+    "compare": "comparison",
+    "shrink": "shrinking",
 }
 
 

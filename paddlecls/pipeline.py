@@ -50,7 +50,7 @@ def run_training(
         follower.checkpoint = resumed.folder / resume.CHECKPOINT_FILE if resumed else None
         return trainer.fit(data, task, follower).model
     with ExitStack() as logs:
-        writer = _RunWriter(data, config, name, out, resumed, logs)
+        writer = RunWriter(data, config, name, out, resumed, logs)
         return writer.finish(start.remembered(trainer.fit(data, task, writer)), started)
 
 
@@ -58,7 +58,7 @@ def _training_seconds(run: Run) -> float:
     return float(json.loads((run.folder / "metrics.json").read_bytes()).get("training_seconds", 0))
 
 
-class _RunWriter(Monitor):
+class RunWriter(Monitor):
     """Fills a run's folder, which it makes only once the recipe can no longer be refused."""
 
     def __init__(

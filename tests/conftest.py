@@ -94,7 +94,7 @@ def cli(capfd):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than the tiny runs of most tests do."""
-    monkeypatch.setattr("paddlecls.pipeline._RunWriter._describe", lambda *_: None)
+    monkeypatch.setattr("paddlecls.pipeline.RunWriter._describe", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from typing import Any
 
 from paddlecls import api, distributed, registry
 from paddlecls.cli import tables
-from paddlecls.config import Config, load_recipe
+from paddlecls.config import READING_KEYS, Config, load_recipe
 from paddlecls.config.recipes import parse_overrides
 from paddlecls.console import notice
 from paddlecls.errors import InputError
@@ -19,19 +19,6 @@ from paddlecls.runs import Run, RunName, check_vacant, results_folder
 
 warnings.filterwarnings("ignore", module=r"PIL\.")  # of malformed EXIF, which does no harm
 
-# These say how to read new pictures. Any other key given with -c picks among the recipe's runs.
-_READING_KEYS = {
-    "device",
-    "data.source",
-    "data.encoding",
-    "data.label_column",
-    "data.class_level",
-    "data.group",
-    "data.keep_together",
-    "data.multi_label",
-    "decision.threshold",
-    "report.heat_maps",
-}
 # What -c does not take from its run. As for the group,
 # Classifier.read tries that for any run, and says so if it does not fit.
 _NOT_INHERITED = {"device", "data.source", "data.group", "decision.threshold"}
@@ -158,9 +145,13 @@ def run_serve(options: Namespace) -> None:
 
 def run_weights(options: Namespace) -> None:
     """Gather pretrained weights in a folder."""
-    from paddlecls.hub import gather_weights
+    from paddlecls.hub import gather, gather_weights
+    from paddlecls.inference.names import TEXT_FILES
 
-    gather_weights(options.folder, options.names or registry.DEFAULT_WEIGHTS)
+    names = options.names or registry.DEFAULT_WEIGHTS
+    gather_weights(options.folder, [name for name in names if name != "text"])
+    for published in TEXT_FILES if "text" in names else ():
+        gather(options.folder, published)
     tables.say(
         f"Copy {options.folder} to the other machine, and set PADDLECLS_WEIGHTS there to its path."
     )
@@ -173,7 +164,8 @@ def _load(path: Path, recipe: Config) -> Classifier:
 def _model_and_reading(options: Namespace) -> tuple[Path, dict[str, Any]]:
     """Return the model that -m or -c names, and the keys for reading new pictures."""
     overrides = parse_overrides(options.overrides)
-    reading = {k: v for k, v in overrides.items() if ".".join(k.split(".")[:2]) in _READING_KEYS}
+    reading = {k: v for k, v in overrides.items() if ".".join(k.split(".")[:2]) in READING_KEYS}
+    # Any other key given with -c picks among the recipe's runs.
     picking = sorted(overrides.keys() - reading.keys())
     if options.model:
         if picking:
@@ -186,7 +178,7 @@ def _model_and_reading(options: Namespace) -> tuple[Path, dict[str, Any]]:
     for run in Run.named(RunName.of_recipe(options.config)):
         had = run.config.flattened() if run.is_finished else None
         if had and all(had.get(key) == wanted.get(key) for key in picking):
-            inherited = {k: had[k] for k in _READING_KEYS - _NOT_INHERITED if had[k] is not None}
+            inherited = {k: had[k] for k in {*READING_KEYS} - _NOT_INHERITED if had[k] is not None}
             return find_model(run.folder), inherited | reading
     with_keys = f" with that {', '.join(picking)}" if picking else ""
     raise InputError(

@@ -14,7 +14,7 @@ def _train(add: Add) -> None:
     add("-c", "--config", help="a recipe's path, or a shipped name such as finetune or scratch")
     _overrides(add)
     add("--out", type=Path, metavar="RUN", help="the run's folder (default: a new one under runs/)")
-    add("--resume", action="store_true", help="go on from the run's last checkpoint")
+    add("--resume", action="store_true", help="go on from the last checkpoint, or for more epochs")
 
 
 def _eval(add: Add) -> None:
@@ -90,7 +90,7 @@ def _serve(add: Add) -> None:
 
 def _weights(add: Add) -> None:
     add("folder", type=Path, metavar="FOLDER")
-    add("names", nargs="*", metavar="BACKBONE", help="default: all that training picks by itself")
+    add("names", nargs="*", metavar="NAME", help="backbones, or text; default: what training uses")
 
 
 def _model(add: Add) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from paddlecls.config.schema import _PROBE_KEYS, Config
+from paddlecls.config.schema import PROBE_KEYS, Config
 from paddlecls.errors import InputError
 from paddlecls.evaluation.predictions import Predictions
 from paddlecls.inference.classifier import Classifier
@@ -75,7 +75,7 @@ def _settings(recipe: Config) -> dict[str, str]:
     """The default trainer has no epochs or optimiser, whatever its config.yaml lists."""
     values = recipe.flattened() | {"train.method": recipe.method}
     if recipe.method == "probe":
-        for section, used in _PROBE_KEYS.items():
+        for section, used in PROBE_KEYS.items():
             idle = type(getattr(recipe, section)).model_fields.keys() - used
             values = {k: v for k, v in values.items() if k.removeprefix(f"{section}.") not in idle}
     return {

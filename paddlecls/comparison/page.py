@@ -20,7 +20,7 @@ from paddlecls.evaluation.proportions import Proportion
 from paddlecls.files import spreadsheet, write_text
 from paddlecls.report.canvas import drawing, shortened
 from paddlecls.report.galleries import thumbnail
-from paddlecls.report.page import _inline
+from paddlecls.report.page import inline
 
 _MOST_SHOWN = 24
 _MOST_CLASS_ROWS = 200
@@ -46,7 +46,7 @@ def write_page(
         autoescape=True,
         undefined=StrictUndefined,
     )
-    pages.filters["inline"] = _inline
+    pages.filters["inline"] = inline
     page = pages.get_template("comparison.html").render(
         comparison=comparison,
         headings=HEADINGS,

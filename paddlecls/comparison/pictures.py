@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -215,7 +215,7 @@ def _answer(sheet: Sheet, data: ScannedSet, number: int, entrant: Entrant) -> No
             raise error
     is_folded, is_trained = sheet.is_out_of_fold[number, columns], np.zeros(len(columns), bool)
     if fingerprints := model.parts.fingerprints:
-        sheet.roles[number, columns] = roles = fingerprints.roles(seen)
+        sheet.roles[number, columns] = roles = fingerprints.roles(replace(data, scan=seen))
         is_trained = np.isin(data.copies, data.copies[roles == Role.TRAINED]) & ~is_folded
         alike = fingerprints.look_alikes(seen, np.arange(len(seen)))
         sheet.has_look_alike[number, columns] = alike & ~is_folded

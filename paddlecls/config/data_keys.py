@@ -40,7 +40,8 @@ class DataConfig(Section):
         None, "The folder level that names the class. Set, the folders overrule a table's labels."
     )
     label_column: str | None = key(
-        None, "The column of a table that holds the labels, where that is not clear; or several: A,B,C."
+        None,
+        "The column of a table that holds the labels, if that is unclear; or several: A,B,C.",
     )
     multi_label: bool | None = key(
         None, "Whether a picture may have several labels, where the source leaves that unclear."

@@ -45,7 +45,7 @@ class ModelConfig(Section):
     )
     pretrained: bool = key(True, "Whether a backbone starts from its published weights.")
     weights: str | None = key(
-        None, "A local `.safetensors` or `.pdparams` file to start from instead."
+        None, "A run, or a local `.safetensors` or `.pdparams` file, to start from instead."
     )
     freeze: Fraction = key(
         0.0, "The share of a backbone's stages, from the input, that do not learn. `true` is all."

@@ -15,7 +15,20 @@ from paddlecls.config.keys import Fraction, OpenFraction, Section, key
 from paddlecls.config.model_keys import ModelConfig
 from paddlecls.config.train_keys import AugmentConfig, TrainConfig
 
-_PROBE_KEYS: dict[str, set[str]] = {
+# These say how to read new pictures, so they apply to a model that is already trained.
+READING_KEYS = (
+    "device",
+    "data.source",
+    "data.encoding",
+    "data.label_column",
+    "data.class_level",
+    "data.group",
+    "data.keep_together",
+    "data.multi_label",
+    "decision.threshold",
+    "report.heat_maps",
+)
+PROBE_KEYS: dict[str, set[str]] = {
     "train": {"method", "effort", "precision"},
     "model": {"name", "weights"},
     "augment": set(),
@@ -125,7 +138,7 @@ class Config(Section):
                 f"train.method 'probe' needs pretrained backbones, not {self.model.name}."
             )
         idle = [
-            f"{s}.{k}" for s, keys in _PROBE_KEYS.items() for k in getattr(self, s).changed() - keys
+            f"{s}.{k}" for s, keys in PROBE_KEYS.items() for k in getattr(self, s).changed() - keys
         ]
         idle += [f"train.precision={self.train.precision}"] * self.train.precision.endswith("16")
         idle += ["data.scaling"] * (self.data.scaling != "imagenet")

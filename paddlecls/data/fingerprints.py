@@ -120,8 +120,12 @@ def _nearest(
 
 
 def _labels(data: ScannedSet) -> np.ndarray:
-    truth = data.images.truth.reshape(len(data.images), -1).astype("<u2")
-    return np.fromiter((zlib.crc32(row.tobytes()) for row in truth), np.uint32, len(truth))
+    """Number each picture's labels by their names, which another set's order does not change."""
+    codes = np.array([zlib.crc32(name.encode()) for name in data.images.classes], np.uint32)
+    truth = data.images.truth
+    if truth.ndim == 1:
+        return codes[truth]
+    return np.array([codes[row > 0].sum(dtype=np.uint32) for row in truth], np.uint32)
 
 
 def _digests(scan: Scan) -> np.ndarray:

@@ -88,7 +88,7 @@ def scan(
     With `one_pass` the pixels are wanted once at most: none goes to disk, and a large file that an
     earlier run has seen is only read.
     """
-    scanner = _Scanner(pictures, preprocesses, one_pass)
+    scanner = Scanner(pictures, preprocesses, one_pass)
     scanner.look_at(np.arange(len(pictures)), levels)
     if levels is None:
         extents = scanner.extents
@@ -114,7 +114,7 @@ def scan(
     )
 
 
-class _Scanner:
+class Scanner:
     def __init__(
         self, pictures: Sequence[Picture], preprocesses: Sequence[Preprocess], one_pass: bool
     ) -> None:

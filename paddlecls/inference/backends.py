@@ -124,14 +124,15 @@ def open_onnx(model: bytes, origin: object, device: str = "cpu") -> tuple[Run, d
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores also decode
     providers: list[Any] = ["CPUExecutionProvider"]
     if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
-        providers.insert(0, (_CUDA, {"device_id": int(device.partition(":")[2]), "use_tf32": 0}))
+        number = int(device.partition(":")[2] or 0)
+        providers.insert(0, (_CUDA, {"device_id": number, "use_tf32": 0}))
     try:
         session = onnxruntime.InferenceSession(model, options, providers)
     except Exception as error:  # its errors share no base class
         raise InputError(
             f"{origin} is not a whole ONNX model ({error!s:.200}). Copy it again."
         ) from error
-    if device != "cpu" and _CUDA not in session.get_providers():
+    if device.startswith("gpu") and _CUDA not in session.get_providers():
         warn(f"{origin} runs on the CPU. For {device}, install onnxruntime-gpu, not onnxruntime.")
     metadata = session.get_modelmeta().custom_metadata_map
     return lambda batch: session.run(None, {"x": batch}), metadata

@@ -13,7 +13,7 @@ from paddlecls.arrays import unit_rows
 from paddlecls.console import logger, warn
 from paddlecls.data.decoding import Picture
 from paddlecls.data.groups import find_bursts, joined
-from paddlecls.data.scan import Scan, _Scanner
+from paddlecls.data.scan import Scan, Scanner
 from paddlecls.data.transforms import Preprocess
 from paddlecls.errors import PictureError
 from paddlecls.hub import DownloadError, weights_file
@@ -52,7 +52,7 @@ class Networks:
         from paddlecls.features.views import ViewFeatures
 
         pictures, rows = list(map(Picture, paths)), np.arange(len(paths))
-        self._scanner = scanner = _Scanner(pictures, [Preprocess(_SIZE)], one_pass=True)
+        self._scanner = scanner = Scanner(pictures, [Preprocess(_SIZE)], one_pass=True)
         scanner.facts["taken"] = np.nan
         self._scan = Scan(pictures, rows, scanner.facts, {}, [], scanner.thumbnails, scanner.stores)
         self._features = ViewFeatures(self._scan, device, rows >= 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paddlecls.data.imageset import same_spelling
-from paddlecls.data.readers import tables
+from paddlecls.data.readers.cells import FILE_HEADING, LABEL_HEADING, columns_headed, parse
 from paddlecls.data.readers.paths import PathResolver
 from paddlecls.data.readers.reading import NotTextError, labels_in, refuse_non_label, whole_number
 from paddlecls.errors import InputError
@@ -125,11 +125,11 @@ def _lines(path: Path) -> tuple[list[str], list[list[str]]]:
         text = PathResolver(path.parent, None).text(path.name)
     except NotTextError as error:
         raise InputError(f"{path} is not UTF-8. In Excel, save it as 'CSV UTF-8'.") from error
-    header, *lines = [line.cells for line in tables._parse(text, path)] or [list(COLUMNS)]
+    header, *lines = [line.cells for line in parse(text, path)] or [list(COLUMNS)]
     header += [""] * (max(map(len, lines), default=0) - len(header))
     ours = [header.index(name) if name in header else None for name in COLUMNS]
-    for at, pattern in enumerate((tables._FILE, tables._LABEL)):
-        found = tables._columns(header, pattern)
+    for at, pattern in enumerate((FILE_HEADING, LABEL_HEADING)):
+        found = columns_headed(header, pattern)
         if ours[at] is None and len(found) != 1:
             raise InputError(
                 f"{path} needs a first line that heads one column 'file' and one 'label'. "

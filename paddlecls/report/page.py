@@ -58,7 +58,7 @@ def write_report(folder: Path, findings: Findings) -> dict[str, Path]:
         lstrip_blocks=True,
     )
     pages.filters |= {
-        "inline": _inline,
+        "inline": inline,
         "percent": lambda share: "–" if share is None else f"{share:.1%}",
     }
     page = pages.get_template(template).render(
@@ -157,7 +157,7 @@ def _cells(findings: Findings) -> dict[tuple[int, int], list[galleries.Shown]]:
     }
 
 
-def _inline(picture: Any) -> str:
+def inline(picture: Any) -> str:
     """Return a PNG file or a PIL picture as a data address."""
     if isinstance(picture, Image.Image):
         buffer = io.BytesIO()

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from paddlecls.config import load_recipe
+from paddlecls.config import READING_KEYS, load_recipe
 from paddlecls.config.recipes import Overrides, parse_overrides
 from paddlecls.console import warn
 from paddlecls.data.memory import find_pictures
@@ -13,19 +13,6 @@ from paddlecls.inference.classifier import Classifier
 from paddlecls.runs import Run, check_vacant
 from paddlecls.runtime import start_paddle
 from paddlecls.tasks import Task
-
-KEYS = (
-    "device",
-    "data.source",
-    "data.encoding",
-    "data.label_column",
-    "data.class_level",
-    "data.group",
-    "data.keep_together",
-    "data.multi_label",
-    "decision.threshold",
-    "report.heat_maps",
-)
 
 
 def shrink(
@@ -56,8 +43,8 @@ def shrink(
     if ms is not None and not 0 < ms < float("inf"):
         raise InputError(f"--ms is {ms:g}. Give the milliseconds that a picture may take, above 0.")
     keys, folder = parse_overrides(overrides), None if out is None else Path(out)
-    for key in (key for key in keys if not key.startswith(KEYS)):
-        raise InputError(f"{key} has no effect on shrink, which takes {', '.join(KEYS)}.")
+    for key in (key for key in keys if not key.startswith(READING_KEYS)):
+        raise InputError(f"{key} has no effect on shrink, which takes {', '.join(READING_KEYS)}.")
     check_vacant(folder)
     device = load_recipe(None, keys).device
     teacher = model if isinstance(model, Classifier) else Classifier.load(model, device)

@@ -29,7 +29,7 @@ from paddlecls.files import atomically
 from paddlecls.inference import costs
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.io import ONNX_FILE
-from paddlecls.pipeline import _RunWriter
+from paddlecls.pipeline import RunWriter
 from paddlecls.runs import MODEL_FILE, Run, RunName
 from paddlecls.shrinking import student
 from paddlecls.shrinking.int8 import quantise
@@ -96,7 +96,7 @@ def distil(
     notes = [*describe(figures), *_caveats(figures, recipe, data), *evaluation.notes]
     fit = replace(fit, evaluation=replace(evaluation, notes=notes))
     with ExitStack() as logs:
-        writer = _RunWriter(
+        writer = RunWriter(
             data, best.config, RunName(f"{run.about['name']}-small"), out, None, logs
         )
         writer.begin()

@@ -134,7 +134,7 @@ def _may_teach(data: ScannedSet, known: int, options: DataConfig) -> np.ndarray:
     is_held_out, rows = data.images.splits != Split.TRAIN, np.arange(known, len(data.images))
     if not len(rows):
         return rows
-    held_out = Fingerprints.of(data.scan, data.copies, is_held_out * np.uint8(Role.TRAINED))
+    held_out = Fingerprints.of(data, is_held_out * np.uint8(Role.TRAINED))
     is_tied = np.isin(data.groups, data.groups[is_held_out]) | trained_on(held_out, data)
     if options.group_is_pattern:
         found = (re.search(str(options.group), n.replace("\\", "/")) for n in data.images.names)

@@ -23,7 +23,7 @@ _USUAL_SHARE = 0.15
 
 def trained_on(fingerprints: Fingerprints, data: ScannedSet) -> np.ndarray:
     """Tell which pictures trained a model, themselves or through a copy."""
-    return np.isin(data.copies, data.copies[fingerprints.roles(data.scan) == Role.TRAINED])
+    return np.isin(data.copies, data.copies[fingerprints.roles(data) == Role.TRAINED])
 
 
 @dataclass(frozen=True)
