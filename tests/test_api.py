@@ -206,3 +206,32 @@ def test_an_answer_does_not_depend_on_the_other_pictures():
     np.testing.assert_allclose(
         singly[::-1], estimator.model_.predict_proba(PICTURES[:6]), atol=1e-4
     )
+
+
+def test_frames_from_one_reused_buffer_stay_apart(small_model):
+    frames = [np.asarray(photo(tint, tint=tint)) for tint in range(3)]
+
+    def camera():
+        buffer = np.empty_like(frames[0])
+        for frame in frames:
+            buffer[:] = frame
+            yield buffer
+
+    assert np.allclose(small_model.predict_proba(camera()), small_model.predict_proba(frames))
+
+
+def test_a_threshold_set_by_hand_also_withholds_an_answer(small_model):
+    picture = photo(5, tint=0)
+    first = small_model.predict(picture)[0]
+    above = (1 + first.confidence) / 2
+    assert (
+        small_model.with_thresholds({first.label: above}).predict(picture)[0].label != first.label
+    )
+
+
+def test_a_changed_class_name_in_the_file_is_noticed(small_model):
+    small_model.save("model.safetensors")
+    file = Path("model.safetensors")
+    file.write_bytes(file.read_bytes().replace(b"green", b"greet"))
+    with pytest.raises(InputError, match="checksum"):
+        paddlecls.load(file)

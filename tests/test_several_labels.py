@@ -207,3 +207,45 @@ def test_from_a_table_to_every_way_of_predicting(keys, cli):
     assert len(list(Path("sorted").rglob("*.png"))) == (
         1 if found[7]["unfamiliar"] else len(answers[7])
     )
+
+
+@pytest.mark.parametrize("unknown", ["NA,NA,NA", ",,", "1,?,0"])
+def test_a_row_of_unknown_ticks_is_unlabelled(unknown):
+    lines = table(ticks, "file,dune,sea,sun")
+    images = read([*lines[:-1], f"5.jpg,{unknown}"], multi_label=True)
+    assert labels_of(images) == TRUTH[:-1] and len(images.unlabelled) == 1
+
+
+def test_a_column_of_folds_is_no_label():
+    lines = table(lambda labels: f"{ticks(labels)},{len(labels) % 2}", "file,dune,sea,sun,fold")
+    assert labels_of(read(lines)) == TRUTH
+
+
+def test_a_second_column_of_labels_is_asked_about_and_can_be_named():
+    lines = table(lambda labels: ",".join(labels) or "[]", "file,species,species2")
+    with pytest.raises(InputError, match="'species', 'species2'"):
+        read(lines)
+    images = read(lines, label_column="species,species2")
+    assert [labels for labels in labels_of(images) if labels] == [each for each in TRUTH if each]
+
+
+def test_a_row_that_says_absent_gives_no_label():
+    lines = [
+        f"{at}.jpg,{name},{int(name in labels)}"
+        for at, labels in enumerate(TRUTH)
+        for name in ("dune", "sea", "sun")
+    ]
+    assert labels_of(read(["file,label,present", *lines])) == TRUTH
+
+
+def test_two_opinions_are_not_two_labels():
+    lines = [f"{at}.jpg,{name},{who}" for at in range(6) for who, name in enumerate(("sea", "sun"))]
+    with pytest.raises(InputError, match="annotators disagree"):
+        read(["file,label,annotator", *lines])
+
+
+@pytest.mark.parametrize("absent", [0, -1])
+def test_a_matrix_row_with_a_gap_is_unlabelled(absent):
+    matrix = np.array([[1, absent], [1, 1], [absent, 1], [1, 1], [np.nan, 1]])
+    images = read_memory([photo(at) for at in range(5)], matrix)
+    assert images.matrix.tolist() == (matrix[:4] == 1).tolist()

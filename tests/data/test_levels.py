@@ -87,3 +87,19 @@ def test_the_scale_is_said_and_travels_with_the_model_and_its_export(caplog):
     levels._warn_once.cache_clear()
     model.predict(frame(0, np.uint16, 30000, 9000))
     assert "on another scale" in caplog.text
+
+
+def test_a_small_hot_spot_is_within_the_range_and_a_dead_pixel_is_not():
+    values = np.full((300, 300), 29000, np.uint16)
+    values[10:14, 10:14], values[200, 200] = 33000, 0
+    assert levels.extent_of(values)[1:] == (29000, 33000)
+
+
+def test_a_colour_ppm_keeps_its_low_byte():
+    values = np.dstack([frame(seed, np.uint16, 29000, 200) for seed in range(3)])
+    content = b"P6 96 72 65535\n" + values.astype(">u2").tobytes()
+    from_array, from_file = (
+        decoded_together(values),
+        scan([Picture("x.ppm", lambda: content)], [Preprocess((72, 96))]).pixels(np.arange(1)),
+    )
+    assert np.array_equal(from_file, from_array) and np.ptp(from_file) > 100
