@@ -10,6 +10,8 @@ from paddlecls.console import warn
 from paddlecls.errors import InputError
 from paddlecls.files import cache_folder, claim, draft_of, file_digest, numbered, write_text
 
+_LONGEST_NAME = 255
+
 
 class OutputFile:
     """Replaces only what it wrote itself at this very path, and only while that is unchanged."""
@@ -19,6 +21,8 @@ class OutputFile:
         self.written: Path | None = None
         self._real = Path(os.path.realpath(path))  # a link keeps pointing at the results
         try:
+            if len(path.name) > _LONGEST_NAME:  # Windows would only say that it is not found
+                raise OSError("its name is too long")
             if not self._is_replaceable():
                 raise InputError(
                     f"{option} {path} already exists, and is not an untouched result of infer. "

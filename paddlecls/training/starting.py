@@ -72,10 +72,11 @@ class Start:
         parts = fit.model.parts
         if not (self.seen and parts.fingerprints):
             return fit
-        digests, digest_roles, sketches, sketch_roles = concatenated(
-            [self.seen, parts.fingerprints]
+        joined = Fingerprints(*concatenated([self.seen, parts.fingerprints]))
+        both = Fingerprints(
+            *_once_each(joined.digests, joined.digest_roles),
+            *_once_each(joined.sketches, joined.sketch_roles, joined.sketch_labels),
         )
-        both = Fingerprints(*_once_each(digests, digest_roles), *_once_each(sketches, sketch_roles))
         model = Classifier(replace(parts, fingerprints=both), evaluation=fit.evaluation)
         return replace(fit, model=model)
 
@@ -92,9 +93,8 @@ class Start:
         return replace(images, splits=splits)
 
 
-def _once_each(keys: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A picture keeps the greater of its roles."""
-    distinct, at = np.unique(keys, axis=0, return_inverse=True)
-    greatest = np.zeros(len(distinct), np.uint8)
-    np.maximum.at(greatest, at.ravel(), roles)
-    return distinct, greatest
+def _once_each(marks: np.ndarray, roles: np.ndarray, *more: np.ndarray) -> list[np.ndarray]:
+    """Keep each mark once, with the greatest of its roles."""
+    order = np.argsort(-roles.astype(int), kind="stable")
+    kept = order[np.unique(marks[order], axis=0, return_index=True)[1]]
+    return [each[kept] for each in (marks, roles, *more)]

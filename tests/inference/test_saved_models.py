@@ -13,6 +13,7 @@ from paddlecls.config import ModelConfig
 from paddlecls.inference.backends import layer_backend
 from paddlecls.inference.explain import heat
 from paddlecls.models.factory import build_network
+from paddlecls.tasks import Task
 from tests.helpers import encoded, photo
 
 
@@ -115,5 +116,7 @@ def test_the_heat_lies_where_the_evidence_is():
         probabilities = np.stack([brightest_red, 1 - brightest_red], 1)
         return SimpleNamespace(probabilities=probabilities, answers=probabilities.argmax(1))
 
-    grid = heat(SimpleNamespace(outputs=outputs), pixels)
+    grid = heat(
+        SimpleNamespace(outputs=outputs, card=SimpleNamespace(task=Task(["a", "b"]))), pixels
+    )
     assert grid[:2, 4:].min() == 1 and grid[3:].max() == 0

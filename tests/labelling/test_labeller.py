@@ -104,7 +104,7 @@ def test_several_labels_a_photo(start, card):
     with pytest.raises(InputError, match="several labels"):
         again.several = False
     assert {each.file_name: each.labels for each in again.guesses()}[a] == ["red", "dark"]
-    again.tell({b: ["red", "dark"]})
+    again.tell({b: ["green", "dark"]})
     images = read_source(DataConfig(), card)
     assert images.matrix.sum(1).tolist() == [2, 2, 1] and len(images.unlabelled) == 69
 

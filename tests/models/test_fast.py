@@ -160,7 +160,11 @@ def test_dropout_drops_its_share_and_follows_paddles_seed():
     "operation",
     [convolution._Convolution, normalisation._Normalise, pooling._MaxPool, elementwise._AddBias],
 )
-def test_ctrl_c_in_a_backward_pass_is_a_keyboard_interrupt(operation, monkeypatch):
+def test_ctrl_c_in_a_backward_pass_is_a_keyboard_interrupt(operation, monkeypatch, request):
+    # A shell's background jobs start with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt(*_):
         signal.raise_signal(signal.SIGINT)
 

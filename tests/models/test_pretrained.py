@@ -70,7 +70,7 @@ def test_with_no_network_the_message_says_what_to_do_and_a_carried_folder_works(
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         offline = os.environ | {
-            "HF_HOME": str(tmp_path / "empty"),
+            "HF_HUB_CACHE": str(tmp_path / "empty"),
             "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
         }
         refused = python("-m", "paddlecls", "train", photos, env=offline)

@@ -1,5 +1,7 @@
 import contextlib
+import os
 import shlex
+import shutil
 import socket
 import subprocess
 import time
@@ -93,8 +95,11 @@ def test_the_printed_command_serves_the_curves(small_model):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    program, *arguments = shlex.split(view_command(small_model.path.with_name("visualdl")))
+    printed = view_command(small_model.path.with_name("visualdl"))
+    program, *arguments = (w.strip('"') for w in shlex.split(printed, posix=os.name != "nt"))
     assert "--disable-telemetry" in arguments
+    if os.name == "nt" and not shutil.which(program):
+        pytest.skip("VisualDL was installed without its launcher, as under Wine")
     command = [program, *arguments, "--port", str(port)]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:

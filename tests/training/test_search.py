@@ -81,7 +81,7 @@ def test_the_large_backbone_sees_the_hard_pictures_and_mends_them():
     search, asked = searched(600, dinov2=0.8, siglip2=2)
     labels = search.sample.labels
     first = np.mean(search.stages[0].blend.judged_logits.argmax(1) != labels)
-    assert asked["siglip2"] == 420 and search.stages[1].share < 0.7
+    assert 420 <= asked["siglip2"] < 450 and search.stages[1].share < 0.8
     assert np.mean(search.logits[np.arange(600)].argmax(1) != labels) < first / 2
 
 

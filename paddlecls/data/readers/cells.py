@@ -34,6 +34,7 @@ class Table(NamedTuple):
     path: Path
     header: list[str]
     body: list[Line]
+    trains: bool = True  # not so if it lists only validation or test pictures
 
     def column(self, at: int | None) -> list[str]:
         return [whole_number(line.cell(at)) for line in self.body]

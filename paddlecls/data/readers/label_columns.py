@@ -140,7 +140,8 @@ def _from_ticks(table: Table, flags: dict[int, Ticks], warnings: list[str]) -> L
         row = {name: ticks[at] for name, ticks in classes.items()}
         is_unknown = None in row.values() or (writes_zeros and not any(map(line.cell, flags)))
         labels.append([] if is_unknown else [name for name in row if row[name]] or LabelSet())
-    if never := [name for name, ticks in classes.items() if not any(ticks)]:
+    never = [name for name, ticks in classes.items() if not any(ticks)]
+    if never and table.trains:
         warnings.append(f"No picture of {table.path} has the label {some(never)}.")
     return labels
 

@@ -57,6 +57,7 @@ def read_table(
     is_workbook = path.suffix.lower() == ".xlsx"
     lines = _sheet(resolver, file) if is_workbook else parse(resolver.text(file), path)
     table, file_column = _find_pictures(resolver, file, lines)
+    table = table._replace(trains=not (part or any(splits_named(file.split("/")[:-1]).values())))
     written = [line.cell(file_column) for line in table.body]
     taken: set[int | None] = {file_column}
     for column in columns_headed(table.header, _FOLDER):
