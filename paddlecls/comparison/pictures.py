@@ -135,12 +135,14 @@ def _from_runs(entrants: Sequence[Entrant], classes: list[str], options: DataCon
     if not stored:
         raise InputError("None of these has held-out pictures of its own. Add --on SOURCE.")
     label_of: dict[str, str] = {}
+    age_of: dict[str, int] = {}
     relabelled = set()
-    for number, _, _ in sorted(runs, key=lambda each: each[1].about["started"]):
+    for age, (number, _, _) in enumerate(sorted(runs, key=lambda each: each[1].about["started"])):
         if found := stored.get(number):
             now = {n: found.classes[at] for n, at in zip(found.names, found.labels, strict=True)}
             relabelled |= {name for name in now if label_of.get(name, now[name]) != now[name]}
             label_of |= now
+            age_of |= dict.fromkeys(now, -age)
     names = list(label_of)
     if (
         any(n.startswith("<picture ") for n in names)
@@ -160,16 +162,17 @@ def _from_runs(entrants: Sequence[Entrant], classes: list[str], options: DataCon
         sheet.answers[number, at] = sheet.numbers(found.classes)[found.answers]
         sheet.scores[number, at], ties[number, at] = found.answer_scores, found.groups
         sheet.is_out_of_fold[number, at] = found.origin is Origin.OUT_OF_FOLD
+    if pictures := _find_again(entrants, names):
+        rows = [Row(picture, label_of[picture.name]) for picture in pictures]
+        sheet.data = _scanned(ImageSet.of(source, "held out", rows), options, entrants[0])
+        ties[-1, sheet.readable] = sheet.data.copies
+        _drop_changed(sheet, sheet.data.scan, entrants)
+        relabelled |= _merge_identical(sheet, sheet.data.scan, [age_of[name] for name in names])
     if relabelled:
         sheet.notes.append(
             f"The runs label {count(len(relabelled), 'picture')} differently. "
             "The newest run's labels are used."
         )
-    if pictures := _find_again(entrants, names):
-        rows = [Row(picture, label_of[picture.name]) for picture in pictures]
-        sheet.data = _scanned(ImageSet.of(source, "held out", rows), options, entrants[0])
-        ties[-1, sheet.readable] = sheet.data.copies
-        _merge_identical(sheet, sheet.data.scan)
     sheet.groups = joined(*ties)
     return sheet
 
@@ -186,16 +189,47 @@ def _find_again(entrants: Sequence[Entrant], names: list[str]) -> list[Picture]:
     return [found[name] for name in names if name in found]
 
 
-def _merge_identical(sheet: Sheet, seen: Scan) -> None:
-    """One file under two names, as in a folder and its copy, is one picture."""
-    _, first, same = np.unique(seen.facts["digest"], return_index=True, return_inverse=True)
-    columns = sheet.readable
+def _drop_changed(sheet: Sheet, seen: Scan, entrants: Sequence[Entrant]) -> None:
+    """A run's answer and label are of the file as it was, and a card is used again."""
+    columns, is_changed = sheet.readable, np.zeros(len(seen), bool)
+    for number, entrant in enumerate(entrants):
+        known, stored = entrant.model.parts.fingerprints, entrant.stored
+        if not (entrant.run and stored):
+            continue
+        is_stored = sheet.answers[number, columns] != NO_ANSWER
+        if known and (
+            stored.origin is Origin.OUT_OF_FOLD
+            or (stored.origin is Origin.VALIDATION and Role.TUNED in known.digest_roles)
+        ):
+            is_changed |= is_stored & ~known.has_bytes_of(seen)
+        elif entrant.model.path:  # it kept no checksums of these, so newer files are asked again
+            saved = entrant.model.path.stat().st_mtime
+            names = (picture.name for picture in seen.pictures)
+            is_newer = [os.path.isfile(n) and os.path.getmtime(n) > saved for n in names]
+            sheet.answers[number, columns[is_newer]] = NO_ANSWER
+    sheet.answers[:, columns[is_changed]], sheet.is_repeat[columns[is_changed]] = NO_ANSWER, True
+    if changed := int(is_changed.sum()):
+        sheet.notes.append(f"Left out {count(changed, 'file')} that changed after training.")
+
+
+def _merge_identical(sheet: Sheet, seen: Scan, ages: list[int]) -> set[str]:
+    """One file under two names, as in a folder and its copy, is one picture.
+
+    It keeps its newest label. Return the pictures that had another too.
+    """
+    newest_first = np.argsort(np.take(ages, sheet.readable), kind="stable")
+    digests, columns = seen.facts["digest"][newest_first], sheet.readable[newest_first]
+    _, first, same = np.unique(digests, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[same] != np.arange(len(columns)))
+    relabelled = set()
     for repeat, original in zip(columns[repeats], columns[first[same]][repeats], strict=True):
         lacking = sheet.answers[:, original] == NO_ANSWER
         for values in (sheet.answers, sheet.scores, sheet.is_out_of_fold):
             values[lacking, original] = values[lacking, repeat]
+        if sheet.labels[repeat] != sheet.labels[original] and ages[repeat] != ages[original]:
+            relabelled.add(sheet.names[original])
     sheet.is_repeat[columns[repeats]] = True
+    return relabelled
 
 
 def _scanned(images: ImageSet, options: DataConfig, entrant: Entrant) -> ScannedSet:

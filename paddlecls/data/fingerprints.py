@@ -66,6 +66,10 @@ class Fingerprints(NamedTuple):
             roles[np.isin(_digests(data.scan), self.digests[self.digest_roles == role])] = role
         return roles
 
+    def has_bytes_of(self, scan: Scan) -> np.ndarray:
+        """Tell which pictures are the model's very files."""
+        return np.isin(_digests(scan), self.digests)
+
     def look_alikes(self, scan: Scan, rows: np.ndarray) -> np.ndarray:
         """Tell which of `rows` show nearly the same scene as a training picture."""
         trained = self.sketches[self.sketch_roles == Role.TRAINED]

@@ -5,7 +5,7 @@ import pytest
 
 import paddlecls
 from paddlecls.comparison import compare
-from tests.helpers import HOSTILE_CLASSES, QUICK, make_classes, make_files
+from tests.helpers import HOSTILE_CLASSES, QUICK, make_classes, make_files, photo
 
 pytestmark = pytest.mark.usefixtures("no_report")
 HEAD = {"model.name": "mobilenet_v3", "data.size": 32}
@@ -130,3 +130,23 @@ def test_the_page_shows_names_as_text_and_fits_a_phone(photos, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert not page.problems and not [url for url in page.requests if url.startswith("http")]
     assert "'=1+1" in comparison.page.with_name("disagreements.csv").read_text("utf-8-sig")
+
+
+def test_a_corrected_copy_of_a_folder_gives_the_labels(cli):
+    make_classes(Path("right"), {"red": 10, "green": 10})
+    shutil.copytree("right", "wrong")
+    for at, file in enumerate(sorted(Path("wrong/red").iterdir())[:3]):
+        file.rename(f"wrong/green/misfiled{at}.jpg")
+    paddlecls.train("wrong", overrides=HEAD, out="before")
+    after = paddlecls.train("right", overrides=HEAD, out="after")
+    assert "label 3 pictures differently" in " ".join(cli("compare", "before", "after").out.split())
+    row = cli("compare", "before", "after", "--json").json[1]
+    assert (row["accuracy"], row["count"]) == (after.evaluate().accuracy, 20)
+
+
+def test_files_that_changed_after_training_are_left_out(cli):
+    make_classes(Path("set"), {"red": 10, "green": 10})
+    for out in ("one", "two"):
+        paddlecls.train("set", overrides=HEAD, out=out)
+    photo(777).save(min(Path("set/red").iterdir()))
+    assert [row["count"] for row in cli("compare", "one", "two", "--json").json] == [19, 19]
