@@ -123,20 +123,21 @@ def embed_texts(texts: Sequence[str], device: str = "cpu") -> np.ndarray:
 
 
 def _run_tower(texts: list[str], device: str) -> np.ndarray:
-    from tokenizers import Tokenizer, Truncation
+    from tokenizers import Tokenizer
 
     from paddlecls.models.backbones import siglip_text
 
     weights, tokenizer = hub.fetch(_TEXT_TOWER), Tokenizer.from_file(str(hub.fetch(_TOKENIZER)))
-    tokenizer.truncation = Truncation(max_length=siglip_text.TOKENS)
-    encode = tokenizer.compile().encode
+    # Version 1.0 encodes only once compiled, and does not exist for Python 3.10.
+    encode = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
     with using_paddle(device):
         tower = siglip_text.pretrained_text_tower(weights)
     vectors = []
     with progress("Reading the names", len(texts)) as advance:
         for batch in batched(texts, 16):
             lowered = (text.lower().encode(errors="replace").decode() for text in batch)
-            ids = np.array([encode(text).ids for text in lowered])
+            whole = (list(encode(text).ids) for text in lowered)
+            ids = np.array([each[: siglip_text.TOKENS - 1] + each[-1:] for each in whole])
             vectors += run_layer(tower, siglip_text.token_vectors(weights, ids), device=device)
             advance(len(batch))
     return np.concatenate(vectors)
