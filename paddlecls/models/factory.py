@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +62,13 @@ def build_network(
     seed: int,
     starting_weights: bool = True,
     layer: nn.Layer | None = None,
+    classes: Sequence[str] = (),
 ) -> Network:
     """Build the network. Without `starting_weights` no file is read: a saved model fills it."""
     saved = saved_model(Path(options.weights)) if options.weights and starting_weights else None
     if saved and saved[1]["architecture"]["kind"] != "probe":
         network = build_network(options, num_classes, size, seed, False, layer)
-        _start_from(network, saved[0], num_classes, len(saved[1]["classes"]))
+        _start_from(network, saved[0], list(classes), saved[1]["classes"])
         return network
     fixed: list[nn.Layer] = [] if options.colour == "rgb" else [Recolour(options.colour)]
     channels = 1 if options.colour == "grey" else 3
@@ -132,7 +134,7 @@ def rebuild(
     return scorer
 
 
-def _start_from(network: Network, file: Path, num_classes: int, saved_classes: int) -> None:
+def _start_from(network: Network, file: Path, classes: list[str], saved_classes: list[str]) -> None:
     """Take a run's weights, whichever part was frozen then. Other classes get a new last layer."""
     saved = saved_network(file) or {}
     state = network.state_dict()
@@ -141,14 +143,12 @@ def _start_from(network: Network, file: Path, num_classes: int, saved_classes: i
     weights = {name: by_role[role] for name, role in roles.items() if role in by_role}
     for name in state:
         old, new = list(weights[name].shape) if name in weights else None, state[name].shape
-        is_last = old == [*new[:-1], saved_classes] and new[-1] == num_classes != saved_classes
-        if is_last or roles[name] == "colour":
+        is_last = old == [*new[:-1], len(saved_classes)] and new[-1] == len(classes)
+        if (is_last and classes != saved_classes) or roles[name] == "colour":
             weights[name] = state[name].numpy()
     fill(network, weights, file)
-    if num_classes != saved_classes:
-        notice(
-            f"{file} has {saved_classes} classes, not {num_classes}: its last layer starts anew."
-        )
+    if classes != saved_classes:
+        notice(f"{file} has other classes, so its last layer starts anew.")
 
 
 def _roles(names: list[str]) -> list[str]:

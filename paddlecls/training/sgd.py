@@ -107,7 +107,12 @@ class GradientTrainer(Trainer):
         with self._paddle():
             paddle.seed(config.seed)
             self.network = build_network(
-                model, len(images.classes), config.input_size, config.seed, layer=self._users_layer
+                model,
+                len(images.classes),
+                config.input_size,
+                config.seed,
+                layer=self._users_layer,
+                classes=images.classes,
             )
             learner = self.network.learner
             average = Average(learner, config.train.average)

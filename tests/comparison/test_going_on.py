@@ -94,3 +94,10 @@ def test_a_backbone_goes_from_frozen_to_fine_tuned_to_the_default_trainer(photos
     head = paddlecls.train(photos, overrides=keys, out="head")
     assert head.evaluate().basis == "validation pictures"
     assert held_out(head) == held_out(tuned)
+
+
+def test_as_many_classes_under_other_names_get_a_new_last_layer(small_model):
+    make_classes(Path("set"), {"one": 9, "two": 9, "three": 9})
+    model = train("set", "next", model_weights=small_model.path, train_learning_rate=1e-12)
+    assert np.allclose(learnt(model)[0], learnt(small_model)[0])
+    assert not np.allclose(learnt(model)[-2], learnt(small_model)[-2], atol=1e-3)
