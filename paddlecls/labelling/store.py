@@ -162,7 +162,7 @@ class Store:
         stamps, steps = self._stamps(), read_steps(self._journal)
         settings = steps[-1].settings if steps else self.settings
         if path.exists():
-            self.table = Table.read(path, self._photos, settings.classes)
+            self.table = Table.read(path, self._photos, settings.classes, settings.renamed)
         self._seen, self._steps, self.problem, self._is_unreadable = stamps, steps, "", False
         self._set(self._missed(), settings)
 

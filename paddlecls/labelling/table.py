@@ -2,7 +2,7 @@
 
 import os
 from collections import UserString
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def checked_class(name: str) -> str:
     if not is_one or "," in name or name.startswith(_FORMULA) or not name.isprintable():
         raise InputError(
             f"'{name}' cannot be a class: labels.csv would read it as a formula, as no label or as "
-            "several. Start it with a letter or digit, and leave out , ; and |."
+            "several. Choose a word, not NA or a decimal, without , ; | or a leading = + - @."
         )
     return name
 
@@ -64,7 +64,13 @@ class Table:
     former: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of photos that changed
 
     @classmethod
-    def read(cls, path: Path, photos: Photos, known: Collection[str]) -> "Table":
+    def read(
+        cls,
+        path: Path,
+        photos: Photos,
+        known: Collection[str],
+        renamed: Mapping[str, str] | None = None,
+    ) -> "Table":
         """Read a file of ours, or any table with a column of files and one of labels."""
         header, lines = _lines(path)
         table = cls(photos, header)
@@ -77,6 +83,8 @@ class Table:
             file, label, by, _, _, size, number, former = line[: len(COLUMNS)]
             cell = unquoted(label if label not in ("", _UNLABELLED) else former)
             found = labels[cell] or (() if cell == NONE_OF_THEM else None)
+            if found and renamed and label in ("", _UNLABELLED):  # renamed while it was away
+                found = tuple(dict.fromkeys(n if n in known else renamed.get(n, n) for n in found))
             if row is None or (size.isdecimal() and int(size) != photos.sizes[row]):
                 # Its label waits in another column, or `train` would give it to the wrong photo.
                 if row is not None or not os.path.isfile(path.parent / file):

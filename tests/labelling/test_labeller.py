@@ -3,6 +3,7 @@ import os
 import shutil
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -201,3 +202,24 @@ def test_a_class_that_the_model_lacks_is_offered_as_a_new_group():
 )
 def test_bad_input_gets_one_line(cli, card, arguments, words):
     assert cli("label", *(card if each == "CARD" else each for each in arguments)).refuses(words)
+
+
+def test_train_gives_no_old_label_to_a_new_photo(start, tmp_path):
+    card = fill_card(tmp_path / "card", range(6))
+    labeller = start(card)
+    a, b, c = sorted(labeller.ask(3))
+    labeller.tell({a: "red", b: "red", c: "green"})
+    labeller.close()
+    Path(a).write_bytes(Path(a).read_bytes() + b"other")
+    assert read_source(DataConfig(), card).names == [b, c]
+
+
+def test_a_photo_that_was_away_returns_under_its_classs_new_name(start, tmp_path):
+    labeller = start()
+    a, b = sorted(labeller.ask(2))
+    labeller.tell({a: "red", b: "red"})
+    labeller.close()
+    shutil.move(a, tmp_path / "away")
+    start().rename("red", "scarlet")
+    shutil.move(tmp_path / "away", a)
+    assert start().labels == {a: "scarlet", b: "scarlet"}

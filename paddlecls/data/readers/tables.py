@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from paddlecls.config import DataConfig
 from paddlecls.data.decoding import is_picture_name
-from paddlecls.data.imageset import Split, splits_named
+from paddlecls.data.imageset import LabelSet, Split, splits_named
 from paddlecls.data.readers.cells import (
     FILE_HEADING,
     LABEL_HEADING,
@@ -23,7 +23,7 @@ from paddlecls.data.readers.cells import (
     plain,
     trimmed,
 )
-from paddlecls.data.readers.label_columns import row_labels
+from paddlecls.data.readers.label_columns import Labels, row_labels
 from paddlecls.data.readers.paths import Entry, PathResolver
 from paddlecls.data.readers.reading import (
     NoLabelsError,
@@ -74,6 +74,9 @@ def read_table(
     heading, labels = row_labels(table, taken, options, known, warnings)
 
     _refuse_disagreement(table, written, labels)
+    is_ours = {"labelled_by", "bytes"} <= set(table.header)  # `paddlecls label` wrote it
+    if is_ours:
+        labels = _of_unchanged_files(table, written, labels, warnings)
 
     entries = []
     for line, name, found, side in zip(table.body, written, labels, parts, strict=True):
@@ -83,7 +86,7 @@ def read_table(
     reading = resolver.reading(file, entries, known)
     reading.kind, reading.detail = "table", heading and f"labels from {heading}"
     reading.warnings += warnings
-    reading.is_final = "labelled_by" in table.header
+    reading.is_final = is_ours
     refuse_two_spellings(str(path), reading.labels)
     for column in set(columns_headed(table.header, SPLIT_LIKE)) - taken:
         if table.header[column] not in (*reading.labels, options.label_column):
@@ -199,7 +202,7 @@ def _sides(table: Table, part: Split | None) -> tuple[int | None, list[Split | N
     return None, [part] * len(table.body)
 
 
-def _refuse_disagreement(table: Table, names: list[str], labels: list[Collection[str]]) -> None:
+def _refuse_disagreement(table: Table, names: list[str], labels: Labels) -> None:
     """Two annotators' rows for one picture are two opinions, not two labels."""
     for column in columns_headed(table.header, _ANNOTATOR):
         said: dict[str, dict[str, set[str]]] = {}
@@ -211,6 +214,30 @@ def _refuse_disagreement(table: Table, names: list[str], labels: list[Collection
                 f"In {table.path}, annotators disagree about {some(disputed)}. "
                 "Keep one annotator's rows for each picture."
             )
+
+
+def _of_unchanged_files(
+    table: Table, names: list[str], labels: Labels, warnings: list[str]
+) -> Labels:
+    """A card that is used again has new photos under the old names."""
+    changed = set()
+    for name, size, found in zip(
+        names, table.column(table.header.index("bytes")), labels, strict=True
+    ):
+        file = table.path.parent / name
+        if (
+            size.isdecimal()
+            and (found or isinstance(found, LabelSet))
+            and file.is_file()
+            and file.stat().st_size != int(size)
+        ):
+            changed.add(name)
+    if changed:
+        warnings.append(
+            f"{some(sorted(changed))} changed after being labelled in {table.path}, and count as "
+            "unlabelled. Label them again with paddlecls label."
+        )
+    return [[] if name in changed else found for name, found in zip(names, labels, strict=True)]
 
 
 def _is_remark(line: Line) -> bool:
