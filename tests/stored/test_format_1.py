@@ -1,4 +1,4 @@
-"""Runs and exports as commit 2372a31 saved them, from the pictures that `photos` draws again.
+"""Runs and exports as commit 2372a31 saved them, from the drawn pictures in photos.zip.
 
 The probe's file lacks its backbone's 12 MB, which are the published weights and are put back here.
 """
@@ -25,10 +25,7 @@ NEW = [photo(number, tint=number) for number in range(3)]
 
 @pytest.fixture
 def photos():
-    for tint, name in enumerate(("red", "green", "blue")):
-        Path("photos", name).mkdir(parents=True)
-        for number in range(12):
-            photo(100 * tint + number, (24, 24), tint).save(f"photos/{name}/{number:02}.png")
+    shutil.unpack_archive(STORED / "photos.zip", "photos")  # another Pillow writes other bytes
     return "photos"
 
 
