@@ -117,13 +117,15 @@ def _attempts(file: Path, inputs: np.ndarray) -> Iterator[bytes]:
         node.name = f"{node.op_type}_{number}"
     onnx.save(proto, folded)
     convolutions = [node.name for node in proto.graph.node if node.op_type == "Conv"]
+    # These stay float too, but older quantisers fail unless they have measured them.
+    softmaxes = [node.name for node in proto.graph.node if node.op_type == "Softmax"]
     for left in _LEFT_IN_FLOAT:
         quantization.quantize_static(
             folded,
             rounded,
             _Calibration(inputs),
-            op_types_to_quantize=["Conv"],
-            nodes_to_exclude=convolutions[:left],
+            op_types_to_quantize=["Conv", "Softmax"],
+            nodes_to_exclude=convolutions[:left] + softmaxes,
             per_channel=True,
             reduce_range=True,  # without VNNI, a CPU's sums of full 8-bit products overflow
             activation_type=quantization.QuantType.QUInt8,
