@@ -98,7 +98,8 @@ def graph_backend(
 
 
 def _is_large(layer: "nn.Layer") -> bool:
-    return bool(sum(np.prod(each.shape) for each in layer.parameters()) > _LARGE_PARAMETERS)
+    with using_paddle(None):  # even listing parameters fails while another thread traces
+        return bool(sum(np.prod(each.shape) for each in layer.parameters()) > _LARGE_PARAMETERS)
 
 
 def _once(compile_graph: Callable[[], Run], device: str) -> Callable[[], Run]:
