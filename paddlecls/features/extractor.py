@@ -10,13 +10,15 @@ from paddlecls.console import progress
 from paddlecls.data.scan import Scan
 from paddlecls.data.stores import ContentCache, OutputStore, RowStore
 from paddlecls.features.scaling import Standardised
-from paddlecls.inference.backends import Backend, bfloat16_backend, layer_backend
+from paddlecls.inference.backends import Backend, bfloat16_backend, layer_backend, parameter_count
 from paddlecls.parallel import spans
 from paddlecls.runtime import has_bfloat16
 
 _VERSION = 2  # raise it when decoding or a backbone's arithmetic changes
 _ROWS_AT_ONCE = 64
-_WORTH_ROUNDING = 100  # pictures
+# Pictures. Trying bfloat16 costs a second compilation, which a small network is slow to repay.
+_WORTH_ROUNDING, _WORTH_ROUNDING_IF_SMALL = 100, 1000
+_SMALL_PARAMETERS = 10_000_000
 _TRIED_ROUNDED, _TRIED_BOTH_WAYS = 192, 6
 _HARMLESS = 0.3  # the rounding error, over the distance between close neighbours
 
@@ -41,7 +43,9 @@ class FeatureExtractor:
         about = f"{_VERSION} {identity or title + _weights_digest(layer)} {scan.preprocess}"
         self._name = hashlib.sha256(about.encode()).hexdigest()[:24]
         self._may_round = np.zeros(len(scan), bool) if may_round is None else may_round.copy()
-        self._may_round &= self._may_round.sum() >= _WORTH_ROUNDING and device == "cpu"
+        is_small = parameter_count(layer) < _SMALL_PARAMETERS
+        worth = _WORTH_ROUNDING_IF_SMALL if is_small else _WORTH_ROUNDING
+        self._may_round &= self._may_round.sum() >= worth and device == "cpu"
         self._has_tried_rounding = False
         self._store = OutputStore(len(scan))
         self._backends: dict[bool, tuple[Backend, ContentCache]] = {}

@@ -97,9 +97,14 @@ def graph_backend(
     return Backend(shape, _once(lambda: Predictor.of(graph, origin, onednn, device), device))
 
 
-def _is_large(layer: "nn.Layer") -> bool:
+def parameter_count(layer: "nn.Layer") -> int:
+    """Count as paddle.summary does."""
     with using_paddle(None):  # even listing parameters fails while another thread traces
-        return bool(sum(np.prod(each.shape) for each in layer.parameters()) > _LARGE_PARAMETERS)
+        return sum(int(np.prod(each.shape)) for each in layer.parameters())
+
+
+def _is_large(layer: "nn.Layer") -> bool:
+    return parameter_count(layer) > _LARGE_PARAMETERS
 
 
 def _once(compile_graph: Callable[[], Run], device: str) -> Callable[[], Run]:

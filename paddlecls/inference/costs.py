@@ -9,10 +9,10 @@ import numpy as np
 
 from paddlecls.arrays import under
 from paddlecls.inference import pir
+from paddlecls.inference.backends import parameter_count
 from paddlecls.inference.classifier import Classifier
 from paddlecls.inference.graphs import PARAMETERS_FILE, PROGRAM_FILE
 from paddlecls.inference.io import SETTINGS_FILE
-from paddlecls.runtime import using_paddle
 
 MOST_TIMED = 40  # pictures; a model of two stages is slower on some than on others
 MANY = 10_000  # pictures to expect, for which any backend compiles its network
@@ -23,8 +23,7 @@ def count_parameters(model: Classifier) -> int | None:
     """Count as paddle.summary does. An export's count takes in all of its constants."""
     parts = model.parts
     if parts.layer:
-        with using_paddle(None):
-            return sum(math.prod(each.shape) for each in parts.layer.parameters())
+        return parameter_count(parts.layer)
     if parts.graph:
         arrays = under("network.", parts.named_weights()) or pir.parameters(
             pir.operations(parts.graph.program), parts.graph.parameters

@@ -72,7 +72,10 @@ def test_relabelling_and_adding_computes_only_the_new_picture(tmp_path, monkeypa
 
 @pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("backbone", ["dinov2_small", "mobilenet_v3"])
-def test_bfloat16_changes_little_and_never_the_reported_pictures(tmp_path, new_photos, backbone):
+def test_bfloat16_changes_little_and_never_the_reported_pictures(
+    tmp_path, new_photos, backbone, monkeypatch
+):
+    monkeypatch.setattr("paddlecls.features.extractor._WORTH_ROUNDING_IF_SMALL", 100)
     root = make_classes(tmp_path / "set", {"red": 50, "green": 50, "blue": 50})
     keys = {"model.name": backbone, "data.size": 56, "data.split": 0.2}
     rounded = paddlecls.train(root, overrides=keys)
