@@ -103,7 +103,7 @@ def _traced(layer: "nn.Layer", shape: tuple[int, ...], rewrite: bool) -> Graph:
             forward = paddle.jit.not_to_static(forward)
 
     entry, spec = Entry(), paddle.static.InputSpec([None, *shape], "float32", "x")
-    with evaluating(entry), traceable(layer), _scratch() as folder:
+    with evaluating(entry), traceable(layer), ascii_scratch() as folder:
         static = paddle.jit.to_static(entry, input_spec=[spec], full_graph=True, backend=None)
         static.forward.concrete_program_specify_input_spec()  # so what fails below is the disk
         try:
@@ -151,7 +151,7 @@ class Predictor:
         # Paddle prints a line on standard output for each mean that it offers to oneDNN.
         for_onednn = pir.without_means(graph.program) if onednn and device == "cpu" else None
         # It reads these graphs only from files: given them in memory, it crashes.
-        with using_paddle(device), _scratch() as folder:
+        with using_paddle(device), ascii_scratch() as folder:
             from paddle import inference
 
             try:
@@ -201,8 +201,8 @@ def _refuse_side_effects(node: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _scratch() -> Iterator[Path]:
-    """Yield a passing folder that Paddle's C++ can open, which on Windows means an ASCII one."""
+def ascii_scratch() -> Iterator[Path]:
+    """Yield a passing folder that C++ libraries can open, which on Windows means an ASCII one."""
     places = [tempfile.gettempdir()]
     if sys.platform == "win32":
         # The usual one has the account's name in it. Every account may make folders in these.

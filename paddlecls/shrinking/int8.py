@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from paddlecls.deploy.export import export_model
 from paddlecls.errors import InputError
 from paddlecls.inference import costs
 from paddlecls.inference.classifier import Classifier
+from paddlecls.inference.graphs import ascii_scratch
 from paddlecls.parallel import spans
 
 MOST_MEGABYTES = 6.0
@@ -50,7 +50,7 @@ def quantise(student: Classifier, data: ScannedSet, timed: np.ndarray) -> Int8:
         answers = [model.outputs(data.scan.pixels(rows[s])).answers for s in spans(len(rows), 256)]
         return float(np.mean(np.concatenate(answers) == images.labels[rows]))
 
-    with tempfile.TemporaryDirectory() as scratch, _root_logger_unconfigured():
+    with ascii_scratch() as scratch, _root_logger_unconfigured():
         try:
             file = export_model(student, "onnx", Path(scratch, "float"))
             importlib.import_module("onnxruntime.quantization")
@@ -108,10 +108,15 @@ class _Calibration:
 def _attempts(file: Path, inputs: np.ndarray) -> Iterator[bytes]:
     """Yield int8 models with more and more of the early convolutions left as they are."""
     import onnx
+    import onnxruntime
     from onnxruntime import quantization
 
     folded, rounded = file.with_name("folded.onnx"), file.with_name("int8.onnx")
-    quantization.quant_pre_process(file, folded, skip_symbolic_shape=True)  # BatchNorm into Conv
+    # Fold BatchNorm into Conv. quant_pre_process would, but fails in a Chinese account's Temp.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folded)
+    onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
     proto = onnx.load(folded)
     for number, node in enumerate(proto.graph.node):
         node.name = f"{node.op_type}_{number}"

@@ -162,7 +162,7 @@ def test_windows_paddle_gets_an_ascii_folder(monkeypatch, tmp_path):
         tmp_path = Path(os.environ["PUBLIC"])
     monkeypatch.setenv("SYSTEMROOT", str(tmp_path / "absent"))
     monkeypatch.setenv("PROGRAMDATA", str(tmp_path))
-    with graphs._scratch() as folder:
+    with graphs.ascii_scratch() as folder:
         assert folder.parent == tmp_path and folder.is_dir()
     assert not folder.exists()
     monkeypatch.delenv("PROGRAMDATA")
