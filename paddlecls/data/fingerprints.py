@@ -62,8 +62,9 @@ class Fingerprints(NamedTuple):
         if len(self.sketches):
             rows, originals = self._copies(data)
             roles[rows] = self.sketch_roles[originals]
+        digests = _digests(data.scan)
         for role in (Role.TUNED, Role.TRAINED):
-            roles[np.isin(_digests(data.scan), self.digests[self.digest_roles == role])] = role
+            roles[np.isin(digests, self.digests[self.digest_roles == role])] = role
         return roles
 
     def has_bytes_of(self, scan: Scan) -> np.ndarray:
